@@ -1,0 +1,1 @@
+"""`Operator`, its lazy algebra, and the vector primitives."""

@@ -1,0 +1,174 @@
+"""A Numba value of 16 floats that lives in SIMD registers.
+
+LLVM does not vectorise a loop over stencil taps known only at run time, nor runs as short as
+a scratch is wide. With this type a kernel says so itself; LLVM splits the 16 lanes over the
+registers that the processor has. Arrays are indexed as flat, and bounds are not checked.
+"""
+
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+LANES = 16
+ALL = (1 << LANES) - 1
+_INT32 = ir.IntType(32)
+
+
+class _Lanes(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(name=f"lanes({dtype})")
+
+
+@register_model(_Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: _Lanes) -> None:
+        scalar = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(scalar, LANES))
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array = signature.args[0]
+    data = context.make_array(array)(context, builder, arguments[0]).data
+    index = context.cast(builder, arguments[1], signature.args[1], types.intp)
+    vector = context.get_value_type(_Lanes(array.dtype))
+    return builder.bitcast(builder.gep(data, [index]), vector.as_pointer())
+
+
+def _shuffle(builder: Any, a: Any, b: Any, order: Iterable[int]) -> Any:
+    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_INT32, LANES), list(order)))
+
+
+def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: _Lanes) -> Any:
+    """Give a scalar the type `lanes`; pass lanes through."""
+    if kind == lanes:
+        return value
+    vector = ir.Constant(context.get_value_type(lanes), ir.Undefined)
+    scalar = context.cast(builder, value, kind, lanes.dtype)
+    vector = builder.insert_element(vector, scalar, _INT32(0))
+    return _shuffle(builder, vector, vector, [0] * LANES)
+
+
+@intrinsic
+def load(typing: Any, array: Any, index: Any) -> Any:
+    """Return `array.flat[index : index + 16]`."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments), align=1)
+
+    return _Lanes(array.dtype)(array, index), build
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
+    """Set `array.flat[index : index + 16]` to lanes or to a scalar."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        vector = _spread(context, builder, arguments[2], value, _Lanes(array.dtype))
+        builder.store(vector, _address(context, builder, signature, arguments), align=1)
+
+    return types.none(array, index, value), build
+
+
+@intrinsic
+def zeros(typing: Any, array: Any) -> Any:
+    """Return zero lanes of the array's type."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return ir.Constant(context.get_value_type(signature.return_type), None)
+
+    return _Lanes(array.dtype)(array), build
+
+
+@intrinsic
+def blend(typing: Any, bits: Any, chosen: Any, other: Any) -> Any:
+    """Take `chosen` in the lanes whose bit is set and `other` elsewhere; one may be a scalar."""
+    lanes = chosen if isinstance(chosen, _Lanes) else other
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word = context.cast(builder, arguments[0], bits, types.uint16)
+        return builder.select(
+            builder.bitcast(word, ir.VectorType(ir.IntType(1), LANES)),
+            _spread(context, builder, arguments[1], chosen, lanes),
+            _spread(context, builder, arguments[2], other, lanes),
+        )
+
+    return lanes(bits, chosen, other), build
+
+
+@intrinsic
+def above(typing: Any, value: Any, limit: Any) -> Any:
+    """Return one bit a lane, set where `value > limit`."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        other = _spread(context, builder, arguments[1], limit, value)
+        return builder.bitcast(builder.fcmp_ordered(">", arguments[0], other), ir.IntType(LANES))
+
+    return types.uint16(value, limit), build
+
+
+@intrinsic
+def magnitude(typing: Any, value: Any) -> Any:
+    """Return each lane's absolute value."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector, name = arguments[0].type, f"llvm.fabs.v{LANES}f{value.dtype.bitwidth}"
+        fabs = cgutils.get_or_insert_function(builder.module, ir.FunctionType(vector, [vector]), name)
+        return builder.call(fabs, arguments)
+
+    return value(value), build
+
+
+def _rearrangement(order: Iterable[int]) -> Callable[..., Any]:
+    """Make `f(a, b)`, which picks the given lanes of a followed by b."""
+    order = list(order)
+
+    @intrinsic
+    def rearrange(typing: Any, a: Any, b: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return _shuffle(builder, arguments[0], arguments[1], order)
+
+        return a(a, b), build
+
+    return rearrange
+
+
+evens = _rearrangement(range(0, 2 * LANES, 2))
+odds = _rearrangement(range(1, 2 * LANES, 2))
+next_lanes = _rearrangement(range(1, LANES + 1))
+last_two_first = _rearrangement(range(LANES - 2, 2 * LANES - 2))
+weave_low = _rearrangement(i // 2 + i % 2 * LANES for i in range(LANES))
+weave_high = _rearrangement((i + LANES) // 2 + i % 2 * LANES for i in range(LANES))
+
+
+def _define(symbol: Callable[..., Any], instruction: str) -> None:
+    """Give lanes an arithmetic operator, with lanes or a scalar on the other side."""
+
+    @intrinsic
+    def apply(typing: Any, a: Any, b: Any) -> Any:
+        lanes = a if isinstance(a, _Lanes) else b
+
+        def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            left = _spread(context, builder, arguments[0], a, lanes)
+            right = _spread(context, builder, arguments[1], b, lanes)
+            return getattr(builder, instruction)(left, right, flags=("contract",))
+
+        return lanes(a, b), build
+
+    @overload(symbol)
+    def choose(a, b):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
+        # Numba wants the same signature, annotations included, as the lambda's.
+        if isinstance(a, _Lanes) or isinstance(b, _Lanes):
+            return lambda a, b: apply(a, b)
+        return None
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")

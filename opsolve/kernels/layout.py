@@ -1,0 +1,133 @@
+"""Build and use the packed layout of a grid.
+
+A grid is rows (all axes but the last) of chunks (16 cells along the last axis). Only chunks in
+use get a slot, in row order, so work follows the area being solved for. `slots[row, column + 1]`
+is a chunk's slot, and one more row stands for everything outside the grid. Chunks without a
+slot of their own share slot `EMPTY`, which stays zero, as do its two neighbours and the last slot.
+"""
+
+import numpy as np
+
+from opsolve.kernels.jit import Array, kernel
+from opsolve.kernels.lanes import ALL, LANES, blend, load, store
+
+EMPTY = 1
+FIRST = 3
+
+
+@kernel
+def related_rows(shape: Array, other: Array, times: Array, over: Array, offsets: Array) -> Array:
+    """For each row and offset, the row of `other` at (index * times + offset) / over."""
+    count, outside = 1, 1
+    for axis in range(shape.size):
+        count, outside = count * shape[axis], outside * other[axis]
+    out = np.empty((count, offsets.shape[0]), np.int32)
+    index = np.zeros(shape.size, np.int64)
+    for row in range(count):
+        for k in range(offsets.shape[0]):
+            target = 0
+            for axis in range(shape.size):
+                place, shift = index[axis] * times[axis] + offsets[k, axis], over[axis] - 1
+                if place & shift or not 0 <= place >> shift < other[axis]:  # `over` is 1 or 2.
+                    target = outside
+                    break
+                target = target * other[axis] + (place >> shift)
+            out[row, k] = target
+        for axis in range(shape.size - 1, -1, -1):
+            index[axis] += 1
+            if index[axis] < shape[axis]:
+                break
+            index[axis] = 0
+    return out
+
+
+@kernel
+def mark_chunks(active: Array, adjacent: Array, reach: int, slots: Array) -> int:
+    """Number the chunks that an active cell's stencil touches; return the number of slots."""
+    rows, columns = active.shape
+    low, high = (1 << reach) - 1, ALL ^ (ALL >> reach)
+    wide = np.zeros(columns + 2, np.uint16)
+    wanted = np.empty(columns, np.int32)
+    for row in range(rows):
+        for c in range(columns):
+            wide[c + 1] = active[row, c]
+        for c in range(columns):
+            wanted[c] = wide[c + 1] | (wide[c] & high) | (wide[c + 2] & low)
+        for k in range(adjacent.shape[1]):
+            line = slots[adjacent[row, k]]
+            for c in range(columns):
+                line[c + 1] |= wanted[c]
+    count = FIRST
+    for row in range(rows + 1):
+        for c in range(slots.shape[1]):
+            used = slots[row, c] != 0 and row < rows
+            slots[row, c] = count if used else EMPTY
+            count += used
+    return count + 1
+
+
+@kernel
+def link_chunks(
+    start: int,
+    stop: int,
+    active: Array,
+    adjacent: Array,
+    slots: Array,
+    places: Array,
+    bits: Array,
+    links: Array,
+) -> None:
+    """Record each slot's row and column, its active lanes, and the slots in adjacent rows."""
+    for row in range(start, stop):
+        for column in range(active.shape[1]):
+            slot = np.uintp(slots[row, column + 1])
+            if slot != EMPTY:
+                places[slot, 0], places[slot, 1], bits[slot] = row, column, active[row, column]
+                for k in range(adjacent.shape[1]):
+                    links[slot, k] = slots[np.uintp(adjacent[row, k]), column + 1]
+
+
+@kernel
+def pack(
+    start: int,
+    stop: int,
+    grid: Array,
+    width: int,
+    places: Array,
+    bits: Array,
+    rest: bool,
+    fill: float,
+    out: Array,
+) -> None:
+    """Copy a grid's active cells to `out`; with `rest`, the other cells, and `fill` for these."""
+    for slot in range(start, stop):
+        first = places[slot, 1] * LANES
+        source, lanes = np.int64(places[slot, 0]) * width + first, bits[slot]
+        if not FIRST <= slot < bits.size - 1:
+            store(out, slot * LANES, 0.0)
+            continue
+        if first + LANES <= width:
+            values = load(grid, source)
+        else:
+            store(out, slot * LANES, 0.0)
+            for lane in range(width - first):
+                out[slot * LANES + lane] = grid[source + lane]
+            values = load(out, slot * LANES)
+        store(out, slot * LANES, blend(lanes, fill, values) if rest else blend(lanes, values, 0.0))
+
+
+@kernel
+def unpack(
+    start: int, stop: int, packed: Array, width: int, places: Array, bits: Array, grid: Array
+) -> None:
+    """Write the active cells into a grid, and leave the others as they are."""
+    for slot in range(start, stop):
+        target, lanes = np.int64(places[slot, 0]) * width + places[slot, 1] * LANES, bits[slot]
+        if lanes == 0:
+            continue
+        if (places[slot, 1] + 1) * LANES <= width:
+            store(grid, target, blend(lanes, load(packed, slot * LANES), load(grid, target)))
+        else:
+            for lane in range(LANES):
+                if lanes >> lane & 1:
+                    grid[target + lane] = packed[slot * LANES + lane]

@@ -1,0 +1,79 @@
+"""Passes over flat real vectors.
+
+Reductions write one float64 a block, so their bits do not depend on the thread count.
+"""
+
+import numpy as np
+
+from opsolve.kernels.jit import Array, kernel
+
+BLOCK = 8192
+_HIGHEST = np.iinfo(np.int64).max
+
+
+@kernel
+def combine(start: int, stop: int, a: float, x: Array, b: float, y: Array) -> None:
+    """y = a x + b y; with b = 0, y is not read."""
+    x, y = x[start:stop], y[start:stop]
+    if b == 0:
+        for i in range(y.size):
+            y[i] = a * x[i]
+    else:
+        for i in range(y.size):
+            y[i] = a * x[i] + b * y[i]
+
+
+@kernel
+def dots(start: int, stop: int, x: Array, y: Array, out: Array) -> None:
+    """The sum of x y over each block."""
+    for block in range(start, stop):
+        u, v = x[block * BLOCK : (block + 1) * BLOCK], y[block * BLOCK : (block + 1) * BLOCK]
+        total = 0.0
+        for i in range(u.size):
+            total += np.float64(u[i]) * np.float64(v[i])
+        out[block] = total
+
+
+@kernel
+def gather(start: int, stop: int, x: Array, indices: Array, out: Array) -> None:
+    """out = x[indices]."""
+    indices, out = indices[start:stop], out[start:stop]
+    for i in range(out.size):
+        out[i] = x[np.uintp(indices[i])]
+
+
+@kernel
+def scatter(start: int, stop: int, y: Array, indices: Array, out: Array) -> None:
+    """out[indices] += y. Repeated indices must stay on one thread."""
+    indices, y = indices[start:stop], y[start:stop]
+    for i in range(y.size):
+        out[np.uintp(indices[i])] += y[i]
+
+
+@kernel
+def summarise(start: int, stop: int, x: Array, known: Array, out: Array) -> None:
+    """Count, sum, least and greatest of each block's known values. The sum shows NaN and inf."""
+    for block in range(start, stop):
+        u, mask = x[block * BLOCK : (block + 1) * BLOCK], known[block * BLOCK : (block + 1) * BLOCK]
+        count, total = 0, 0.0
+        # Integer keys in the floats' order vectorise, where a float minimum would not.
+        keys, low, high = u.view(np.int64), _HIGHEST, -_HIGHEST
+        for i in range(u.size):
+            value, key = u[i], keys[i] ^ ((keys[i] >> 63) & _HIGHEST)
+            count += mask[i]
+            total += value if mask[i] else 0.0
+            low = min(low, key if mask[i] else _HIGHEST)
+            high = max(high, key if mask[i] else -_HIGHEST)
+        out[block, 0], out[block, 1] = count, total
+        out[block, 2] = np.int64(low ^ ((low >> 63) & _HIGHEST)).view(np.float64)
+        out[block, 3] = np.int64(high ^ ((high >> 63) & _HIGHEST)).view(np.float64)
+
+
+@kernel
+def largest(start: int, stop: int, words: Array, out: Array) -> None:
+    """The greatest magnitude in each block, for float64 values seen as int64 words."""
+    for block in range(start, stop):
+        u, high = words[block * BLOCK : (block + 1) * BLOCK], 0
+        for i in range(u.size):
+            high = max(high, u[i] & _HIGHEST)
+        out[block] = high

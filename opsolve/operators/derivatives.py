@@ -1,0 +1,137 @@
+"""Finite differences on a regular grid."""
+
+import math
+from dataclasses import replace
+from itertools import combinations_with_replacement
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from opsolve.core.checks import AxesLike, Shape, ShapeLike, as_axes, as_choice, as_finite, as_grid
+from opsolve.core.taps import Taps
+from opsolve.operators.stencil import BOUNDARIES, TapOperator
+
+
+def as_steps(spacing: ArrayLike | None, axes: tuple[int, ...], ndim: int) -> dict[int, float]:
+    """Each chosen axis's step, from one number, one for each of `axes`, or one for every axis."""
+    steps = as_finite(1.0 if spacing is None else spacing, "spacing", real=True)
+    if steps.shape not in ((), (len(axes),), (ndim,)) or not (steps > 0).all():
+        raise ValueError(f"spacing must be one positive number, or {len(axes)}; got {spacing}")
+    steps = steps[list(axes)] if steps.shape == (ndim,) != (len(axes),) else steps
+    return dict(zip(axes, np.broadcast_to(steps, len(axes)).tolist(), strict=True))
+
+
+def difference(shape: Shape, axis: int, step: float, boundary: str) -> Taps:
+    """The forward difference along one axis."""
+    size = shape[axis]
+    ahead, here = Taps.along(size, 1, boundary), Taps.identity((size,)).scaled(-1)
+    line = Taps.sum([ahead, here]).scaled(1 / step)
+    return Taps.identity(shape[:axis]).kron(line).kron(Taps.identity(shape[axis + 1 :]))
+
+
+def fitted(shape: Shape, kernel: dict[Shape, float]) -> Taps:
+    """The stencil with these weights by offset, where it fits inside the grid, and zero elsewhere."""
+    offsets = np.array(list(kernel), np.int64)
+    low, high = np.maximum(-offsets.min(axis=0), 0), shape - np.maximum(offsets.max(axis=0), 0)
+    offsets = offsets[: len(offsets) * (low < high).all()]
+    weights = np.array(list(kernel.values()), float)[: len(offsets)]
+    return Taps(shape, shape, offsets, 0 * offsets + low, 0 * offsets + high, weights)
+
+
+class _Derivative(TapOperator):
+    """A derivative whose null vectors are polynomials along its axes."""
+
+    def __init__(self, taps: Taps, shape: Shape, axes: tuple[int, ...], degree: int) -> None:
+        super().__init__(taps, shape, taps.out_shape)
+        self._degrees = tuple(degree if axis in axes else math.inf for axis in range(len(shape)))
+
+    def _null_degrees(self) -> tuple[float, ...]:
+        return self._degrees
+
+
+def _gradient(
+    shape: ShapeLike, axes: AxesLike, spacing: ArrayLike | None, boundary: str
+) -> tuple[Taps, Shape, tuple[int, ...]]:
+    shape = as_grid(shape)
+    axes, boundary = as_axes(axes, len(shape)), as_choice(boundary, "boundary", BOUNDARIES)
+    steps = as_steps(spacing, axes, len(shape))
+    return Taps.components([difference(shape, a, steps[a], boundary) for a in axes]), shape, axes
+
+
+class Gradient(_Derivative):
+    """Forward differences along each axis; the output has shape `(len(axes), *shape)`.
+
+    Parameters
+    ----------
+    shape
+        The grid's shape.
+    axes
+        The axes to differentiate along; all by default.
+    spacing
+        The grid's step: one number, or one for each of `axes`.
+    boundary
+        What lies past the last cell, as in `Stencil`. The default makes the last difference zero.
+
+    Examples
+    --------
+    >>> Gradient(3) @ [1, 4, 9]
+    array([[3., 5., 0.]])
+    """
+
+    def __init__(
+        self,
+        shape: ShapeLike,
+        axes: AxesLike = None,
+        spacing: ArrayLike | None = None,
+        boundary: str = "reflect",
+    ) -> None:
+        super().__init__(*_gradient(shape, axes, spacing, boundary), degree=0)
+
+
+class Laplacian(_Derivative):
+    """The sum of second differences: `-(Gradient.H @ Gradient)`, with `Gradient`'s options.
+
+    Examples
+    --------
+    >>> Laplacian(4) @ [0, 1, 4, 9]
+    array([ 1.,  2.,  2., -5.])
+    """
+
+    def __init__(
+        self,
+        shape: ShapeLike,
+        axes: AxesLike = None,
+        spacing: ArrayLike | None = None,
+        boundary: str = "reflect",
+    ) -> None:
+        gradient, shape, axes = _gradient(shape, axes, spacing, boundary)
+        normal = gradient.adjoint().after(gradient)
+        assert normal is not None
+        taps = replace(normal.lifted(len(shape)), weights=-normal.weights)
+        super().__init__(taps, shape, axes, degree=0)
+
+
+class Hessian(_Derivative):
+    """All second differences that fit inside the grid: thin-plate energy, zero on planes.
+
+    The output has one component for each pair of axes, (0, 0), (0, 1), ..., (1, 1), ..., each
+    of the grid's shape and zero where its stencil does not fit. Mixed ones carry a factor of
+    sqrt(2). `axes` and `spacing` are as in `Gradient`.
+
+    Examples
+    --------
+    >>> Hessian(4) @ [0, 1, 4, 9]
+    array([[0., 2., 2., 0.]])
+    """
+
+    def __init__(
+        self, shape: ShapeLike, axes: AxesLike = None, spacing: ArrayLike | None = None
+    ) -> None:
+        shape = as_grid(shape)
+        axes = as_axes(axes, len(shape))
+        steps, unit, parts = as_steps(spacing, axes, len(shape)), np.eye(len(shape), dtype=int), []
+        for a, b in combinations_with_replacement(axes, 2):
+            u, v, size = unit[a], unit[b], (1 if a == b else math.sqrt(2)) / (steps[a] * steps[b])
+            signs = [(-u, 1), (0 * u, -2), (u, 1)] if a == b else [(0 * u, 1), (u, -1), (v, -1), (u + v, 1)]
+            parts.append(fitted(shape, {tuple(offset): sign * size for offset, sign in signs}))
+        super().__init__(Taps.components(parts), shape, axes, degree=1)

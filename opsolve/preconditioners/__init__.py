@@ -1,0 +1,1 @@
+"""Approximate inverses of the normal operator, each an ordinary `Operator`."""

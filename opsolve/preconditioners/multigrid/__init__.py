@@ -1,0 +1,1 @@
+"""Geometric multigrid with Galerkin coarse operators, on the cells being solved for."""

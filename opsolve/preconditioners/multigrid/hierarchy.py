@@ -1,0 +1,72 @@
+"""Build the levels of a multigrid."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from opsolve.core import vectors
+from opsolve.kernels import sweeps as kernels
+from opsolve.kernels.jit import Array
+from opsolve.preconditioners.multigrid.coarsening import Rule, Transfer
+from opsolve.preconditioners.multigrid.matrix import GridMatrix
+
+_DIRECT_CELLS = 128
+# A level needs no coarser one once every row sum is this share of the row's magnitudes.
+_DOMINANT = 0.1
+
+
+@dataclass(eq=False)
+class Level:
+    """One grid's matrix, its smoother's gain, and how its remaining error is found."""
+
+    matrix: GridMatrix
+    gain: Array
+    scale: Array  # Multiplies the prolongation's rows, unless empty.
+    transfer: Transfer | None = None
+    cells: Array | None = None
+    inverse: Array | None = None
+
+
+def build(
+    matrix: GridMatrix, scale: Array | None, rules: Iterable[tuple[Rule, ...]], limit: float
+) -> tuple[list[Level], float]:
+    """Return the levels, and how much the inverse magnifies the finest diagonal.
+
+    That estimates the condition number. The work is abandoned once it passes `limit`.
+    """
+    levels: list[Level] = []
+    remaining, condition, load = iter(rules), 1.0, None
+    while condition <= limit:
+        layout, gain, sums = matrix.layout, matrix.vector(), matrix.vector()
+        weights = vectors.copy(layout.active(), matrix.dtype) if scale is None else scale
+        plain, tiny = np.zeros(layout.count, bool), 1e4 * float(np.finfo(matrix.dtype).tiny)
+        matrix.run(kernels.survey, weights, tiny, gain, sums, plain)
+        levels.append(level := Level(matrix, gain, matrix.nothing if scale is None else scale))
+        if load is None:
+            load = np.divide(weights * weights, gain, out=np.zeros_like(gain), where=gain > 0)
+        else:
+            condition = max(condition, float((load * gain).max()))
+        if layout.cells <= _DIRECT_CELLS:
+            level.cells = np.flatnonzero(gain)
+            level.inverse = _invert(matrix, level.cells, gain[level.cells])
+            return levels, max(condition, vectors.largest(level.inverse @ load[level.cells]))
+        rule = next(remaining, None)
+        dominance = ((sums * gain)[gain > 0]).min(initial=math.inf) if len(levels) > 1 else 0
+        if DEBUG: print(layout.shape, layout.cells, layout.count, len(matrix.table), len(layout.taps), f"{condition:.3g} {dominance:.3g}")
+        if rule is None or dominance > _DOMINANT:
+            break
+        level.transfer = Transfer(matrix, rule)
+        matrix, scale = level.transfer.coarsen(matrix, weights, sums, plain), None
+        load = level.transfer.restrict(load)
+    return levels, condition
+
+DEBUG = False
+
+def _invert(matrix: GridMatrix, cells: Array, gain: Array) -> Array:
+    """Invert the coarsest matrix. Splines cut by a hole may be dependent, hence the shift."""
+    root = np.sqrt(gain.astype(np.float64))
+    dense = root[:, None] * kernels.densify(*matrix.arrays, cells) * root
+    shift = 16 * np.finfo(matrix.dtype).eps * np.eye(len(cells))
+    return root[:, None] * np.linalg.inv((dense + dense.T) / 2 + shift) * root

@@ -1,0 +1,110 @@
+"""Vectors that store only the chunks of a grid that are in use. See `kernels.layout`."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from opsolve.core import vectors
+from opsolve.core.checks import Shape
+from opsolve.core.operator import Operator
+from opsolve.kernels import layout as kernels
+from opsolve.kernels.jit import Array, flat
+from opsolve.kernels.lanes import LANES
+from opsolve.kernels.threads import parallel
+
+
+def related_rows(shape: Shape, other: Shape, offsets: Array, times: Array | int = 1, over: Array | int = 1) -> Array:
+    """For each row of a grid and each offset, the row of `other` at (row * times + offset) / over."""
+    axes = np.array([shape[:-1], other[:-1], shape[:-1], shape[:-1]], np.int64)
+    axes[2], axes[3] = times, over
+    return kernels.related_rows(*axes, np.array(offsets, np.int64, order="C"))
+
+
+def as_bits(active: Array) -> Array:
+    """One word a chunk, with a bit for each active cell."""
+    octets = np.packbits(active.reshape(-1, active.shape[-1]), axis=1, bitorder="little")
+    bits = np.zeros((len(octets), -(-active.shape[-1] // LANES)), "<u2")
+    bits.view(np.uint8)[:, : octets.shape[1]] = octets
+    return bits.astype(np.uint16, copy=False)
+
+
+class Layout:
+    """Where the active cells of a grid, and the cells that a stencil reads from them, are stored."""
+
+    def __init__(self, shape: Shape, active: Array, offsets: Array) -> None:
+        self.shape, self.offsets = shape, offsets
+        listed = offsets.tolist()
+        rows = sorted({(0,) * (len(shape) - 1), *(tuple(offset[:-1]) for offset in listed)})
+        self.taps = np.array([(rows.index(tuple(o[:-1])), o[-1]) for o in listed], np.int64).reshape(-1, 2)
+        adjacent = related_rows(shape, shape, np.array(rows))
+        self.slots = np.zeros((active.shape[0] + 1, active.shape[1] + 3), np.int32)
+        reach = max((abs(offset[-1]) for offset in listed), default=0)
+        self.count = kernels.mark_chunks(active, adjacent, reach, self.slots)
+        self.size = self.count * LANES
+        self.places = np.zeros((self.count, 2), np.int32)
+        self.bits = np.zeros(self.count, np.uint16)
+        self.links = np.ones((self.count, len(rows)), np.int32)
+        cost = self.count * 4 * len(rows) // len(active)
+        arrays = active, adjacent, self.slots, self.places, self.bits, self.links
+        parallel(kernels.link_chunks, len(active), cost, *arrays)
+        self.cells = int(np.bitwise_count(self.bits).sum())
+
+    def active(self) -> Array:
+        """Whether each stored cell is active."""
+        return np.unpackbits(self.bits.astype("<u2").view(np.uint8), bitorder="little").view(bool)
+
+
+def by_parts(function: Callable[[Array], Array], x: Array, ndim: int) -> Array:
+    """Apply a map of float64 arrays to each column of x, and to its real and imaginary parts."""
+    if x.ndim > ndim:
+        return np.stack([by_parts(function, x[..., k], ndim) for k in range(x.shape[-1])], axis=-1)
+    if x.dtype.kind == "c":
+        return by_parts(function, x.real, ndim) + 1j * by_parts(function, x.imag, ndim)
+    return function(np.ascontiguousarray(x, np.float64)).astype(x.dtype, copy=False)
+
+
+class Packing(Operator, native=True):
+    """From a grid to the packed vector of its active cells.
+
+    The layout sees the grid rolled by `shift`, and with a long axis last, to fill its lanes.
+    """
+
+    def __init__(self, active: Array, offsets: Array, shift: Shape | None = None) -> None:
+        order = list(range(active.ndim))
+        if active.shape[-1] < 2 * LANES and max(active.shape) > active.shape[-1]:
+            order.append(order.pop(int(np.argmax(active.shape))))
+        self.order, self.shift = tuple(order), shift or (0,) * active.ndim
+        seen = self._seen(active)
+        self.layout = Layout(seen.shape, as_bits(seen), offsets[:, order])
+        super().__init__(active.shape, self.layout.size)
+
+    def _seen(self, grid: Array) -> Array:
+        if any(self.shift):
+            grid = np.roll(grid, self.shift, range(grid.ndim))
+        return np.ascontiguousarray(grid.transpose(self.order))
+
+    def pack(self, grid: Array, fill: float | None = None) -> Array:
+        """Pack the active cells. Given `fill`, put that there instead, and pack the other cells."""
+        layout, out = self.layout, vectors.allocate(self.layout.size, np.float64)
+        parallel(
+            kernels.pack,
+            *(layout.count, LANES, flat(self._seen(grid)), layout.shape[-1], layout.places),
+            *(layout.bits, fill is not None, float(fill or 0), out),
+        )
+        return out
+
+    def unpack(self, packed: Array, grid: Array) -> Array:
+        """Write the active cells into a float64 grid, and return it."""
+        layout, seen = self.layout, self._seen(grid)
+        arrays = flat(packed), layout.shape[-1], layout.places, layout.bits, seen.reshape(-1)
+        parallel(kernels.unpack, layout.count, LANES, *arrays)
+        if not np.may_share_memory(seen, grid):
+            seen = seen.transpose(np.argsort(self.order))
+            grid[...] = np.roll(seen, np.negative(self.shift), range(grid.ndim))
+        return grid
+
+    def forward(self, x: Array) -> Array:
+        return by_parts(self.pack, x, len(self.in_shape))
+
+    def adjoint(self, y: Array) -> Array:
+        return by_parts(lambda v: self.unpack(v, vectors.zeros(self.in_shape, float)), y, 1)

@@ -1,0 +1,77 @@
+"""A symmetric stencil matrix on packed vectors. See `kernels.sweeps`."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from opsolve.core import vectors
+from opsolve.core.operator import Operator
+from opsolve.kernels import sweeps as kernels
+from opsolve.kernels.jit import Array
+from opsolve.kernels.lanes import LANES
+from opsolve.kernels.threads import parallel
+from opsolve.preconditioners.multigrid.couplings import Couplings
+from opsolve.preconditioners.multigrid.layout import Layout, Packing, by_parts
+
+
+class GridMatrix(Operator, native=True):
+    """The rows of a stencil matrix for a layout's active cells."""
+
+    def __init__(self, layout: Layout, kinds: Array, table: Array, mass: Array | None) -> None:
+        super().__init__(layout.size, layout.size, table.dtype)
+        self.layout, self.kinds, self.table = layout, kinds, table
+        self.nothing = np.empty(0, table.dtype)
+        self.mass = self.nothing if mass is None else mass
+        self.arrays = layout.bits, layout.links, layout.taps, kinds, table, self.mass
+        self.cost = LANES * (1 + len(layout.taps) // 4)
+
+    @classmethod
+    def packed(cls, couplings: Couplings, factor: float, packing: Packing) -> "GridMatrix":
+        """`factor` times the couplings."""
+        layout = packing.layout
+        kinds, table, sums = couplings.viewed(packing.order, packing.shift).chunked()
+        kinds = kinds.ravel().take(layout.places[:, 0] * kinds.shape[1] + layout.places[:, 1])
+        mass = (factor * sums[kinds]).ravel() if sums.any() else None
+        return cls(layout, kinds, np.multiply(table, factor, out=table), mass)
+
+    def plus(self, diagonal: Array) -> "GridMatrix":
+        """Add a diagonal, given as a packed vector."""
+        mass = self.mass + diagonal if self.mass.size else diagonal
+        return GridMatrix(self.layout, self.kinds, self.table, mass)
+
+    def scaled(self, factor: float, dtype: DTypeLike) -> "GridMatrix":
+        """A multiple, in another precision."""
+        mass = vectors.scaled(factor, self.mass, dtype) if self.mass.size else None
+        return GridMatrix(self.layout, self.kinds, vectors.scaled(factor, self.table, dtype), mass)
+
+    def vector(self) -> Array:
+        """A new, uninitialised vector."""
+        return vectors.allocate(self.layout.size, self.table.dtype)
+
+    def run(self, kernel: Any, *arguments: Any) -> None:
+        """Run one of the kernels that take this matrix's arrays."""
+        parallel(kernel, self.layout.count, self.cost, *self.arrays, *arguments)
+
+    def sweep(self, x: Array, b: Array, gain: Array, step: float, carry: bool, out: Array) -> Array:
+        """Set out to carry x + step gain (b - A x), and return it."""
+        self.run(kernels.sweep, x, b, gain, step, carry, out)
+        return out
+
+    def diagonal(self) -> Array:
+        """The diagonal, as a packed vector."""
+        out, layout = self.vector(), self.layout
+        parallel(kernels.diagonal, layout.count, self.cost, layout.bits, *self.arrays[3:], out)
+        return out
+
+    def reached(self, seeds: Array) -> Array:
+        """Which active cells are coupled, through others, to a seed or to an inactive cell."""
+        reached = seeds.copy()
+        kernels.flood(*self.arrays[:-1], reached)
+        return reached
+
+    def forward(self, x: Array) -> Array:
+        none = self.nothing
+        return by_parts(lambda v: self.sweep(v, none, none, -1.0, False, self.vector()), x, 1)
+
+    adjoint = forward
