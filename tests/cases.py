@@ -59,9 +59,14 @@ def energy(name, shape):
     laplacian = sum(d.T @ d for d in first)
     if name != "thin-plate":
         share = {"harmonic": 0, "biharmonic": 1, "tension": 0.75}[name]
-        return (share * (laplacian @ laplacian) + (1 - share) * laplacian if share else laplacian).tocsr()
+        return (
+            share * (laplacian @ laplacian) + (1 - share) * laplacian if share else laplacian
+        ).tocsr()
     second = [
-        along(shape, {a: differences(shape[a], 2)} if a == b else {k: differences(shape[k]) for k in (a, b)})
+        along(
+            shape,
+            {a: differences(shape[a], 2)} if a == b else {k: differences(shape[k]) for k in (a, b)},
+        )
         for a in range(len(shape))
         for b in range(len(shape))
     ]

@@ -53,8 +53,8 @@ def as_finite(values: ArrayLike, name: str, *, real: bool = False) -> Array:
     return array
 
 
-def as_mask(values: ArrayLike, name: str, meaning: str) -> Array:
-    """A boolean array. Other types are refused, since libraries read them in opposite ways."""
+def as_mask(values: ArrayLike, name: str, meaning: str, invert: bool = False) -> Array:
+    """A new boolean array. Other types are refused, since libraries read them in opposite ways."""
     mask = as_numbers(values, name)
     if mask.dtype != bool:
         raise TypeError(
@@ -62,7 +62,7 @@ def as_mask(values: ArrayLike, name: str, meaning: str) -> Array:
             "(255 means 'fill' to OpenCV and 'valid' to rasterio): pass `mask > 0` or `mask == 0`"
         )
     # Pillow's boolean arrays hold 255 for True, which compiled code must not see.
-    return mask.view(np.uint8) != 0
+    return (np.equal if invert else np.not_equal)(mask.view(np.uint8), 0, order="C")
 
 
 def frozen(array: Array) -> Array:

@@ -20,7 +20,9 @@ def random_vector(rng: np.random.Generator, size: int, is_complex: bool = False)
 
 def adjoint_mismatch(A: Operator, x: Array, y: Array) -> float:
     """The dot test's error on random flat vectors, as a share of the products' usual size."""
-    forward, back = (vectors.copy(v, np.result_type(v, np.float64)) for v in (A.matvec(x), A.rmatvec(y)))
+    forward, back = (
+        vectors.copy(v, np.result_type(v, np.float64)) for v in (A.matvec(x), A.rmatvec(y))
+    )
     peak = max(vectors.largest(forward), vectors.largest(back))
     if not (np.isfinite(forward).all() and np.isfinite(back).all()):
         return math.inf
@@ -28,7 +30,9 @@ def adjoint_mismatch(A: Operator, x: Array, y: Array) -> float:
         return 0.0
     forward /= peak
     back /= peak
-    error = abs(vectors.dot(forward, y.astype(forward.dtype)) - vectors.dot(x.astype(back.dtype), back))
+    error = abs(
+        vectors.dot(forward, y.astype(forward.dtype)) - vectors.dot(x.astype(back.dtype), back)
+    )
     return error / max(vectors.norm(forward), vectors.norm(back))
 
 

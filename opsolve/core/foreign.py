@@ -25,7 +25,9 @@ class Matrix(Operator, native=True):
             matrix = as_finite(matrix, name)
             matrix = frozen(matrix) if _can_change(matrix) else matrix
         if matrix.ndim != 2:
-            raise ValueError(f"{name} must be an operator or a 2-D matrix, got shape {matrix.shape}")
+            raise ValueError(
+                f"{name} must be an operator or a 2-D matrix, got shape {matrix.shape}"
+            )
         super().__init__(matrix.shape[1], matrix.shape[0], matrix.dtype)
         self._matrix = matrix
 

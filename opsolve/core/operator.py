@@ -234,7 +234,9 @@ class Operator(LinearOperator):
         if isinstance(factor, np.ndarray) and factor.ndim == 0:
             factor = factor.item()
         if not isinstance(factor, numbers.Number):
-            raise TypeError("* is for scalars: use Diagonal(w) for weights, and @ to apply or compose")
+            raise TypeError(
+                "* is for scalars: use Diagonal(w) for weights, and @ to apply or compose"
+            )
         return algebra.Scaled(factor, self)
 
     def __truediv__(self, divisor: complex) -> "Operator":

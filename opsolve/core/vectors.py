@@ -132,5 +132,5 @@ def largest(x: Array) -> Scalars:
 def ratio(a: Scalars, b: Scalars) -> Scalars:
     """a / b, or zero where b is zero: a column that is solved exactly then stands still."""
     if isinstance(b, np.ndarray):
-        return np.divide(a, b, out=np.zeros(b.shape), where=b != 0)
+        return np.divide(a, b, out=np.zeros(b.shape, np.result_type(a, b)), where=b != 0)
     return a / b if b else 0.0 * a

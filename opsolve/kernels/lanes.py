@@ -118,7 +118,9 @@ def magnitude(typing: Any, value: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector, name = arguments[0].type, f"llvm.fabs.v{LANES}f{value.dtype.bitwidth}"
-        fabs = cgutils.get_or_insert_function(builder.module, ir.FunctionType(vector, [vector]), name)
+        fabs = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(vector, [vector]), name
+        )
         return builder.call(fabs, arguments)
 
     return value(value), build

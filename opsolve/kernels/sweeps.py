@@ -159,7 +159,10 @@ def densify(
         slot, lane = cells[i] // LANES, cells[i] % LANES
         out[i, i] = mass[cells[i]] if mass.size else 0.0
         for tap in range(taps.shape[0]):
-            j, weight = index[neighbour(links, taps, slot, tap) + lane], table[kinds[slot], tap, lane]
+            j, weight = (
+                index[neighbour(links, taps, slot, tap) + lane],
+                table[kinds[slot], tap, lane],
+            )
             out[i, i] -= weight
             if j >= 0:
                 out[i, j] += weight

@@ -72,8 +72,12 @@ def restrict(
             for k in range(down.size):
                 child = np.uintp(children[row, k])
                 a = a + down[k] * load(fine, np.int64(fine_slots[child, np.uintp(first)]) * LANES)
-                b = b + down[k] * load(fine, np.int64(fine_slots[child, np.uintp(first + 1)]) * LANES)
-                c = c + down[k] * load(fine, np.int64(fine_slots[child, np.uintp(first + 2)]) * LANES)
+                b = b + down[k] * load(
+                    fine, np.int64(fine_slots[child, np.uintp(first + 1)]) * LANES
+                )
+                c = c + down[k] * load(
+                    fine, np.int64(fine_slots[child, np.uintp(first + 2)]) * LANES
+                )
             if across.size:
                 u, v = last_two_first(a, b), last_two_first(b, c)
                 early = across[0] * evens(u, v) + across[1] * odds(u, v)
@@ -106,8 +110,12 @@ def prolong(
         for k in range(down.size):
             parent = np.uintp(parents[row, k])
             if parent != outside:
-                a = a + down[k] * load(coarse, np.int64(coarse_slots[parent, np.uintp(first)]) * LANES)
-                b = b + down[k] * load(coarse, np.int64(coarse_slots[parent, np.uintp(first + 1)]) * LANES)
+                a = a + down[k] * load(
+                    coarse, np.int64(coarse_slots[parent, np.uintp(first)]) * LANES
+                )
+                b = b + down[k] * load(
+                    coarse, np.int64(coarse_slots[parent, np.uintp(first + 1)]) * LANES
+                )
         if across.size:
             b = next_lanes(a, b)
             even, odd = across[2] * a + across[0] * b, across[3] * a + across[1] * b

@@ -132,6 +132,10 @@ class Hessian(_Derivative):
         steps, unit, parts = as_steps(spacing, axes, len(shape)), np.eye(len(shape), dtype=int), []
         for a, b in combinations_with_replacement(axes, 2):
             u, v, size = unit[a], unit[b], (1 if a == b else math.sqrt(2)) / (steps[a] * steps[b])
-            signs = [(-u, 1), (0 * u, -2), (u, 1)] if a == b else [(0 * u, 1), (u, -1), (v, -1), (u + v, 1)]
+            signs = (
+                [(-u, 1), (0 * u, -2), (u, 1)]
+                if a == b
+                else [(0 * u, 1), (u, -1), (v, -1), (u + v, 1)]
+            )
             parts.append(fitted(shape, {tuple(offset): sign * size for offset, sign in signs}))
         super().__init__(Taps.components(parts), shape, axes, degree=1)

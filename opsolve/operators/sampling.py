@@ -51,16 +51,26 @@ class Sample(Operator, native=True):
 
     def _spread(self, width: int) -> Array:
         """The indices into an array with `width` numbers a grid point."""
-        return self._indices if width == 1 else (self._indices[:, None] * width + np.arange(width)).ravel()
+        return (
+            self._indices
+            if width == 1
+            else (self._indices[:, None] * width + np.arange(width)).ravel()
+        )
 
     def forward(self, x: Array) -> Array:
         columns = x.shape[len(self.in_shape) :]
-        y, indices = vectors.allocate(self.out_shape + columns, x.dtype), self._spread(math.prod(columns))
+        y, indices = (
+            vectors.allocate(self.out_shape + columns, x.dtype),
+            self._spread(math.prod(columns)),
+        )
         parallel(kernels.gather, indices.size, 2, flat(x), indices, y.reshape(-1))
         return y
 
     def adjoint(self, y: Array) -> Array:
-        x, indices = vectors.zeros(self.in_shape + y.shape[1:], y.dtype), self._spread(math.prod(y.shape[1:]))
+        x, indices = (
+            vectors.zeros(self.in_shape + y.shape[1:], y.dtype),
+            self._spread(math.prod(y.shape[1:])),
+        )
         cost = 0 if self._mask is None else 2  # Repeated indices must stay on one thread.
         parallel(kernels.scatter, indices.size, cost, flat(y), indices, x.reshape(-1))
         return x

@@ -106,7 +106,9 @@ def correlation(shape: Shape, kernel: Array, origin: Shape, boundary: str) -> Ta
         for size, length, centre in zip(shape, kernel.shape, origin, strict=True)
     ]
     terms = [
-        reduce(Taps.kron, (shifts[axis][k] for axis, k in enumerate(place))).scaled(kernel[tuple(place)])
+        reduce(Taps.kron, (shifts[axis][k] for axis, k in enumerate(place))).scaled(
+            kernel[tuple(place)]
+        )
         for place in places
     ]
     return Taps.sum(terms or [Taps.identity(shape).scaled(0)])
@@ -139,5 +141,7 @@ class Stencil(TapOperator):
         if boundary == "valid" and any(np.greater(values.shape, shape)):
             raise ValueError(f"kernel of shape {values.shape} does not fit inside {shape}")
         origin = tuple(length // 2 for length in values.shape)
-        taps = correlation(shape, values.conj().astype(np.result_type(values, float)), origin, boundary)
+        taps = correlation(
+            shape, values.conj().astype(np.result_type(values, float)), origin, boundary
+        )
         super().__init__(taps, shape, taps.out_shape, values.dtype)

@@ -30,7 +30,9 @@ QUADRATIC: Rule = (0.25, 0.75, 0.75, 0.25)
 
 
 def _coarse_size(size: int, rule: Rule) -> int:
-    return (size + 1 - next(k for k, weight in enumerate(rule) if weight)) // 2 + 1 if rule else size
+    return (
+        (size + 1 - next(k for k, weight in enumerate(rule) if weight)) // 2 + 1 if rule else size
+    )
 
 
 def schedule(shape: Shape, offsets: Array, typical: Array) -> Iterator[tuple[Rule, ...]]:
@@ -65,7 +67,9 @@ def _children(rules: tuple[Rule, ...]) -> list[tuple[Shape, float]]:
 def _parents(rules: tuple[Rule, ...], offset: Shape) -> list[tuple[Shape, float]]:
     """The coarse cells, relative to J, that spread over fine cell 2 J + offset."""
     axes = [
-        [((d + 2 - k) // 2, w) for k, w in enumerate(rule) if w and (d - k) % 2 == 0] if rule else [(d, 1)]
+        [((d + 2 - k) // 2, w) for k, w in enumerate(rule) if w and (d - k) % 2 == 0]
+        if rule
+        else [(d, 1)]
         for rule, d in zip(rules, offset, strict=True)
     ]
     return [(tuple(k for k, _ in c), math.prod(w for _, w in c)) for c in product(*axes)]
@@ -84,11 +88,18 @@ def _tables(lists: list[list[list[tuple[Shape, float]]]], keys: list[Shape]) -> 
 
 
 @lru_cache(maxsize=256)
-def _recipe(rules: tuple[Rule, ...], offsets: tuple[Shape, ...], limits: Shape) -> tuple[Array, ...]:
+def _recipe(
+    rules: tuple[Rule, ...], offsets: tuple[Shape, ...], limits: Shape
+) -> tuple[Array, ...]:
     """The coarse offsets below `limits`, and the tables that `kernels.galerkin` follows."""
     rows = [
         [
-            [((*up, tap[-1]), weight * w) for up, w in _parents(rules[:-1], tuple(map(sum, zip(child, tap[:-1], strict=True))))]
+            [
+                ((*up, tap[-1]), weight * w)
+                for up, w in _parents(
+                    rules[:-1], tuple(map(sum, zip(child, tap[:-1], strict=True)))
+                )
+            ]
             for tap in (*offsets, (0,) * len(rules))
         ]
         for child, weight in _children(rules[:-1])
@@ -97,7 +108,11 @@ def _recipe(rules: tuple[Rule, ...], offsets: tuple[Shape, ...], limits: Shape) 
     across = [(k - 2, weight) for k, weight in enumerate(rules[-1])] or [(0, 1)]
     columns = [
         [
-            [((*tap[:-1], *up), weight * w) for up, w in _parents(rules[-1:], (k + tap[-1],)) if weight]
+            [
+                ((*tap[:-1], *up), weight * w)
+                for up, w in _parents(rules[-1:], (k + tap[-1],))
+                if weight
+            ]
             for k, weight in across
         ]
         for tap in between
@@ -117,7 +132,10 @@ class Transfer:
         limits = tuple(min(size, LANES) for size in shape)
         offsets, *self._recipe = _recipe(rules, tuple(map(tuple, fine.offsets.tolist())), limits)
         below = _children(rules[:-1])
-        steps, factors = np.array([c for c, _ in below]), np.array([2 if r else 1 for r in rules[:-1]])
+        steps, factors = (
+            np.array([c for c, _ in below]),
+            np.array([2 if r else 1 for r in rules[:-1]]),
+        )
         self._children = related_rows(shape, fine.shape, steps, times=factors)
         self._parents = related_rows(fine.shape, shape, -steps, over=factors)
         self._down = np.array([weight for _, weight in below], matrix.dtype)
@@ -156,7 +174,13 @@ class Transfer:
         parallel(
             kernels.galerkin,
             *(count, LANES * rows.size, owners, coarse.places, *family, *matrix.arrays, scale),
-            *(rows, row_weights.astype(table.dtype), columns, column_weights.astype(table.dtype), table),
+            *(
+                rows,
+                row_weights.astype(table.dtype),
+                columns,
+                column_weights.astype(table.dtype),
+                table,
+            ),
         )
         # P keeps constants, so the coarse row sums follow from the fine ones without cancellation.
         return GridMatrix(coarse, kinds, table, self.restrict(sums))

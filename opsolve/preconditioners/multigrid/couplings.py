@@ -37,7 +37,7 @@ class Couplings:
         """Tabulate a symmetric stencil, unless it is complex or reaches too far."""
         shape = np.array(taps.in_shape)
         # On a short axis, a wrapped tap is just one more near neighbour.
-        far = np.abs(taps.offsets) > np.maximum(shape // 2, 4)
+        far = (np.abs(taps.offsets) > shape // 2) & (shape > MOST_REACH + 1)
         offsets = taps.offsets - far * np.sign(taps.offsets) * shape
         edges, offsets, table = taps.tabulate(offsets)
         classes = [np.repeat(np.arange(len(e) - 1), np.diff(e)) for e in edges]
@@ -45,7 +45,12 @@ class Couplings:
 
     @classmethod
     def from_table(
-        cls, offsets: Array, classes: list[Array], table: Array, periodic: tuple[bool, ...], unit: float
+        cls,
+        offsets: Array,
+        classes: list[Array],
+        table: Array,
+        periodic: tuple[bool, ...],
+        unit: float,
     ) -> "Couplings | None":
         """Take the coefficients `table[t]`, diagonal included, rounded to `unit`."""
         noise = 8 * unit * np.abs(table).sum(axis=0)
@@ -97,12 +102,16 @@ class Couplings:
         patterns, kinds = lanes[changes], np.zeros((), np.int32)
         for classes, count in zip(leading, self.sums.shape, strict=False):
             kinds = kinds[..., None] * np.int32(count) + classes.astype(np.int32)
-        kinds = kinds.reshape(-1, 1) * np.int32(len(patterns)) + np.cumsum(changes, dtype=np.int32) - 1
+        kinds = (
+            kinds.reshape(-1, 1) * np.int32(len(patterns)) + np.cumsum(changes, dtype=np.int32) - 1
+        )
         count = math.prod(self.sums.shape[:-1]) * len(patterns)
         table = self.values.take(patterns, axis=-1).reshape(len(self.values), count, LANES)
         table = np.ascontiguousarray(table.transpose(1, 0, 2))
         sums = self.sums.take(patterns, axis=-1).reshape(count, LANES)
-        row = np.ravel_multi_index([len(c) // 2 for c in leading], self.shape[:-1]) if leading else 0
+        row = (
+            np.ravel_multi_index([len(c) // 2 for c in leading], self.shape[:-1]) if leading else 0
+        )
         middle, renamed = kinds[row, len(lanes) // 2], np.arange(count, dtype=np.int32)
         for array in (renamed, table, sums):
             array[[0, middle]] = array[[middle, 0]]

@@ -18,7 +18,8 @@ from opsolve.preconditioners.multigrid.matrix import GridMatrix
 
 # Up to this condition number, a float32 cycle converges as fast as a float64 one.
 _SINGLE_LIMIT = 1e9
-TUNE = {}
+# A W-cycle's two coarse corrections are each stretched by this; any factor below 2 stays positive.
+_STRETCH = 1.4
 
 
 @cache
@@ -51,7 +52,20 @@ class Multigrid(Operator, native=True):
             self.levels, self.condition = hierarchy.build(finest, weights, rules, limit)
             if self.condition <= limit:
                 break
-        self._curved = np.abs(layout.offsets).max(initial=0) > 1
+        curved = np.abs(layout.offsets).max(initial=0) > 1
+        self._plan = [self._effort(depth, curved) for depth in range(len(self.levels))]
+
+    def _effort(self, depth: int, curved: bool) -> tuple[tuple[float, ...], bool]:
+        """A level's smoothing steps, and whether it visits the next level twice."""
+        steps = _steps(3 if curved or depth else 2)
+        if depth + 2 >= len(self.levels) or self.condition < 1e4:
+            return steps, False
+        fine, coarse = (self.levels[d].matrix.layout.cells for d in (depth, depth + 1))
+        wanted = (depth > 0 or self.condition > 1e6) if curved else depth % 2 == 1
+        # A level that barely shrinks would double the work each time; a few are affordable.
+        return steps, wanted and (
+            coarse < 0.4 * fine or depth + 4 >= len(self.levels) or depth % 2 == 1
+        )
 
     def forward(self, x: Array) -> Array:
         return by_parts(self._precondition, x, 1)
@@ -60,35 +74,30 @@ class Multigrid(Operator, native=True):
 
     def _precondition(self, r: Array) -> Array:
         unit = 2.0 ** math.frexp(vectors.largest(r))[1]
-        z = self._cycle(0, vectors.scaled(1 / unit, r, self.levels[0].gain.dtype), None)
+        z = self._cycle(0, vectors.scaled(1 / unit, r, self.levels[0].gain.dtype))
         return vectors.scaled(unit * self._factor, z, np.float64)
 
-    def _cycle(self, depth: int, b: Array, x: Array | None) -> Array:
-        """Improve x, or zero, as a solution on one level."""
-        level = self.levels[depth]
+    def _cycle(self, depth: int, b: Array) -> Array:
+        """Solve one level's equations approximately."""
+        level, (steps, twice) = self.levels[depth], self._plan[depth]
         matrix, gain = level.matrix, level.gain
         if level.inverse is not None:
             x = vectors.zeros(b.shape, b.dtype)
             x[level.cells] = level.inverse @ b[level.cells]
             return x
-        steps, spare = _steps(TUNE["deg"][min(depth, len(TUNE["deg"]) - 1)]), matrix.vector()
-        before = steps
-        if x is None:
-            x, before = matrix.vector(), steps[1:]
-            parallel(kernels.first_sweep, matrix.layout.count, LANES, b, gain, steps[0], x)
-        for step in before:
+        x, spare = matrix.vector(), matrix.vector()
+        parallel(kernels.first_sweep, matrix.layout.count, LANES, b, gain, steps[0], x)
+        for step in steps[1:]:
             x, spare = matrix.sweep(x, b, gain, step, True, spare), x
         if level.transfer is not None:
             residual = level.transfer.restrict(matrix.sweep(x, b, level.scale, 1.0, False, spare))
-            correction = None
-            for _ in range(self._visits(depth)):
-                correction = self._cycle(depth + 1, residual, correction)
+            correction = self._cycle(depth + 1, residual)
+            if twice:
+                coarse = self.levels[depth + 1].matrix
+                vectors.axpby(_STRETCH, correction, 0, correction)
+                coarse.sweep(correction, residual, coarse.nothing, 1.0, False, residual)
+                vectors.axpby(_STRETCH, self._cycle(depth + 1, residual), 1, correction)
             level.transfer.prolong(correction, level.scale, x)
         for step in steps:
             x, spare = matrix.sweep(x, b, gain, step, True, spare), x
         return x
-
-    def _visits(self, depth: int) -> int:
-        if self.levels[depth + 1].transfer is None:
-            return 1
-        return TUNE["vis"][min(depth, len(TUNE["vis"]) - 1)]

@@ -54,7 +54,6 @@ def build(
             return levels, max(condition, vectors.largest(level.inverse @ load[level.cells]))
         rule = next(remaining, None)
         dominance = ((sums * gain)[gain > 0]).min(initial=math.inf) if len(levels) > 1 else 0
-        if DEBUG: print(layout.shape, layout.cells, layout.count, len(matrix.table), len(layout.taps), f"{condition:.3g} {dominance:.3g}")
         if rule is None or dominance > _DOMINANT:
             break
         level.transfer = Transfer(matrix, rule)
@@ -62,7 +61,6 @@ def build(
         load = level.transfer.restrict(load)
     return levels, condition
 
-DEBUG = False
 
 def _invert(matrix: GridMatrix, cells: Array, gain: Array) -> Array:
     """Invert the coarsest matrix. Splines cut by a hole may be dependent, hence the shift."""

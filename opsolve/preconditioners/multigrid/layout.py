@@ -13,7 +13,9 @@ from opsolve.kernels.lanes import LANES
 from opsolve.kernels.threads import parallel
 
 
-def related_rows(shape: Shape, other: Shape, offsets: Array, times: Array | int = 1, over: Array | int = 1) -> Array:
+def related_rows(
+    shape: Shape, other: Shape, offsets: Array, times: Array | int = 1, over: Array | int = 1
+) -> Array:
     """For each row of a grid and each offset, the row of `other` at (row * times + offset) / over."""
     axes = np.array([shape[:-1], other[:-1], shape[:-1], shape[:-1]], np.int64)
     axes[2], axes[3] = times, over
@@ -35,7 +37,9 @@ class Layout:
         self.shape, self.offsets = shape, offsets
         listed = offsets.tolist()
         rows = sorted({(0,) * (len(shape) - 1), *(tuple(offset[:-1]) for offset in listed)})
-        self.taps = np.array([(rows.index(tuple(o[:-1])), o[-1]) for o in listed], np.int64).reshape(-1, 2)
+        self.taps = np.array(
+            [(rows.index(tuple(o[:-1])), o[-1]) for o in listed], np.int64
+        ).reshape(-1, 2)
         adjacent = related_rows(shape, shape, np.array(rows))
         self.slots = np.zeros((active.shape[0] + 1, active.shape[1] + 3), np.int32)
         reach = max((abs(offset[-1]) for offset in listed), default=0)

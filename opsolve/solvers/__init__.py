@@ -1,0 +1,1 @@
+"""Recurrences as generators, and the one driver that runs them."""

@@ -1,0 +1,1 @@
+"""The front door: checks a problem, and picks its method and preconditioner."""
