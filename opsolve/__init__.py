@@ -2,38 +2,13 @@
 
 # The base class comes first: its module loads the algebra, which derives from it.
 from opsolve.core.operator import Operator  # isort: skip
-from opsolve.core.algebra import Identity, stack
-from opsolve.core.foreign import asoperator
-from opsolve.inpainting.inpainter import Inpainter, UnfilledWarning, inpaint
+from opsolve import inpainting, operators, solving
+from opsolve.inpainting import *  # noqa: F403
 from opsolve.kernels.threads import get_threads, set_threads
-from opsolve.operators.derivatives import Gradient, Hessian, Laplacian
-from opsolve.operators.function import Function
-from opsolve.operators.pointwise import Diagonal, Mask
-from opsolve.operators.sampling import Sample
-from opsolve.operators.stencil import Stencil
-from opsolve.solvers.result import ConvergenceWarning, Result, State
-from opsolve.solving.front import solve
+from opsolve.operators import *  # noqa: F403
+from opsolve.solving import *  # noqa: F403
 
-__all__ = [
-    "ConvergenceWarning",
-    "Diagonal",
-    "Function",
-    "Gradient",
-    "Hessian",
-    "Identity",
-    "Inpainter",
-    "Laplacian",
-    "Mask",
-    "Operator",
-    "Result",
-    "Sample",
-    "Stencil",
-    "State",
-    "UnfilledWarning",
-    "asoperator",
-    "get_threads",
-    "inpaint",
-    "set_threads",
-    "solve",
-    "stack",
-]
+__all__ = ["Operator", "get_threads", "set_threads"]
+__all__ += operators.__all__
+__all__ += solving.__all__
+__all__ += inpainting.__all__

@@ -134,7 +134,7 @@ class Inpainter:
             centre=min(max(summary.mean, summary.low), summary.high),
             span=span,
         )
-        x, unfilled = pixels.restore(result.x, plane.dtype), problem.setup.unreached
+        x, unfilled = pixels.restore(result.x, plane.dtype), problem.unreached
         if not self._lam and plane.dtype.itemsize >= 8 and plane.dtype != float:
             np.copyto(x, plane, where=known)  # These do not survive the trip through float64.
         if unfilled is not None:

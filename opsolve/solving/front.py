@@ -113,7 +113,7 @@ def solve(
         problem = Problem(
             A, G, lam, weights, prior, as_choice(method, "method", METHODS), preconditioner
         )
-        single = np.finfo(kept).bits == 32 or problem.unit > 1e-10
+        single = np.finfo(kept).bits == 32 or problem.objective.unit > 1e-10
         tol = (1e-4 if single else 1e-6) if tol is None else as_amount(tol, "tol", positive=True)
         result = problem.solve(
             data.astype(work, copy=False),

@@ -32,3 +32,8 @@ class Picks:
         values = vectors.ratio(gathered, weights)
         # Once more on what is left, so that a cell with one datum gets it back exactly.
         return values + vectors.ratio(self._gather(data - self._A._apply(values)), weights)
+
+
+def as_picks(A: Operator, weights: Array | None) -> Picks | None:
+    """The data term cell by cell, if A picks entries."""
+    return Picks(A, weights) if A._picks_entries else None
