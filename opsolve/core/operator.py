@@ -14,7 +14,10 @@ from opsolve.core.taps import Taps
 from opsolve.kernels.jit import Array
 
 _MOST_DENSE_ENTRIES = 2**28
-_TRAITS = {"_native", "_picks_entries", "_known", "_taps", "_null_degrees", "H"}
+_TRAITS = {
+    *("_native", "_picks_entries", "_injective", "_known", "_taps", "_normal_taps"),
+    *("_null_degrees", "_into", "H"),
+}
 
 
 class Operator(LinearOperator):
@@ -58,7 +61,9 @@ class Operator(LinearOperator):
     def __init_subclass__(cls, *, native: bool = False) -> None:
         if native:
             cls._native = True
-        elif cls._native and {"forward", "adjoint"} & vars(cls).keys():
+            return
+        owners = (next(c for c in cls.__mro__ if m in vars(c)) for m in ("forward", "adjoint"))
+        if cls._native and not all(vars(owner).get("_native") for owner in owners):
             # What a built-in told of itself no longer describes a user's changed version.
             for name in _TRAITS - vars(cls).keys():
                 setattr(cls, name, vars(Operator)[name])
@@ -117,6 +122,10 @@ class Operator(LinearOperator):
             index: Any = (..., *column)
             out[index] = self._call(vectors.copy(x[index]), adjoint)
         return out
+
+    def _into(self, x: Array, out: Array, adjoint: bool, factor: float, add: bool) -> None:
+        """Set out to `factor * self._apply(x, adjoint)`, or add that to it. The types are equal."""
+        vectors.axpby(factor, self._apply(x, adjoint), float(add), out)
 
     def _call(self, x: Array, adjoint: bool) -> Array:
         """Call a user's method on one array, and check what it returns."""

@@ -8,6 +8,7 @@ import numpy as np
 from opsolve.core.checks import Shape
 from opsolve.kernels.jit import Array
 
+BOUNDARIES = ("reflect", "mirror", "nearest", "wrap", "constant")
 _MOST_PAIRS = 250_000
 
 
@@ -29,12 +30,7 @@ class Taps:
     @classmethod
     def along(cls, size: int, offset: int, boundary: str) -> "Taps":
         """The 1-D shift y[i] = x[i + offset], with `scipy.ndimage`'s boundary modes."""
-        low = min(max(-offset, 0), size)
-        high = max(min(size - offset, size), low)
-        boxes = [(offset, low, high)] if low < high else []
-        if boundary != "constant":
-            outside = [*range(low), *range(high, size)]
-            boxes += [(extend(i + offset, size, boundary) - i, i, i + 1) for i in outside]
+        boxes = shift_boxes(size, offset, boundary)
         table = np.array(boxes, np.int64).reshape(-1, 3, 1)
         return cls((size,), (size,), table[:, 0], table[:, 1], table[:, 2], np.ones(len(boxes)))
 
@@ -121,6 +117,17 @@ class Taps:
         np.add.at(table, (rows[taps], boxes), self.weights[taps])
         listed = np.array(list(distinct), np.int64).reshape(-1, len(self.out_shape))
         return edges, listed, table.reshape(len(distinct), *inside.shape[1:])
+
+
+def shift_boxes(size: int, offset: int, boundary: str) -> list[tuple[int, int, int]]:
+    """The offset, low and high of each tap of `Taps.along`."""
+    low = min(max(-offset, 0), size)
+    high = max(min(size - offset, size), low)
+    boxes = [(offset, low, high)] if low < high else []
+    if boundary != "constant":
+        outside = [*range(low), *range(high, size)]
+        boxes += [(int(extend(i + offset, size, boundary)) - i, i, i + 1) for i in outside]
+    return boxes
 
 
 def extend(index: "int | Array", size: int, boundary: str) -> "int | Array":

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from opsolve.core.checks import AxesLike, Shape, ShapeLike, as_axes, as_choice, as_finite, as_grid
-from opsolve.core.taps import Taps
-from opsolve.operators.stencil import BOUNDARIES, TapOperator
+from opsolve.core.taps import BOUNDARIES, Taps
+from opsolve.operators.stencil import TapOperator
 
 
 def as_steps(spacing: ArrayLike | None, axes: tuple[int, ...], ndim: int) -> dict[int, float]:
@@ -30,7 +30,7 @@ def difference(shape: Shape, axis: int, step: float, boundary: str) -> Taps:
 
 
 def fitted(shape: Shape, kernel: dict[Shape, float]) -> Taps:
-    """The stencil with these weights by offset, where it fits inside the grid, and zero elsewhere."""
+    """The stencil with these weights by offset where it fits inside the grid, else zero."""
     offsets = np.array(list(kernel), np.int64)
     low, high = np.maximum(-offsets.min(axis=0), 0), shape - np.maximum(offsets.max(axis=0), 0)
     offsets = offsets[: len(offsets) * (low < high).all()]

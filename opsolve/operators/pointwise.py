@@ -1,12 +1,17 @@
 """Operators that treat each entry on its own."""
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from opsolve.core import vectors
 from opsolve.core.checks import ShapeLike, as_finite, as_mask, as_shape, broadcast, frozen
+from opsolve.core.filling import Filling, reals_per_entry
 from opsolve.core.operator import Operator
-from opsolve.kernels.jit import Array
+from opsolve.kernels import entries as kernels
+from opsolve.kernels.jit import Array, flat
+from opsolve.kernels.threads import parallel
 
 
 def per_column(weights: Array, x: Array) -> Array:
@@ -14,7 +19,17 @@ def per_column(weights: Array, x: Array) -> Array:
     return weights[..., None] if x.ndim > weights.ndim else weights
 
 
-class Diagonal(Operator, native=True):
+def _weigh(x: Array, weights: Array, ndim: int, factor: float, add: bool, out: Array) -> None:
+    """Multiply by flat weights that cycle over the first `ndim` axes of x."""
+    if weights.dtype.kind == "c":
+        source, inner, target = flat(x), math.prod(x.shape[ndim:]), out.reshape(-1)
+    else:
+        source, inner, target = flat(vectors.reals(x)), reals_per_entry(x, ndim), vectors.reals(out)
+    arguments = source, weights, inner, weights.dtype.kind == "b", factor, add, target
+    parallel(kernels.weigh, source.size // inner, inner, *arguments)
+
+
+class Diagonal(Filling):
     """Multiply each entry by its weight.
 
     Parameters
@@ -35,24 +50,28 @@ class Diagonal(Operator, native=True):
     def __init__(self, weights: ArrayLike, shape: ShapeLike | None = None) -> None:
         values = frozen(as_finite(weights, "weights"))
         shape = values.shape if shape is None else as_shape(shape)
-        broadcast(values, shape, "weights")
+        if shape != values.shape:
+            broadcast(values, shape, "weights")
         super().__init__(shape, shape, values.dtype)
         self._weights = values.reshape((1,) * (len(shape) - values.ndim) + values.shape)
-        self._injective = bool(values.all())
+        self._injective = self._native and bool(values.all())
+        # The kernel repeats the weights over leading and trailing axes, but not over inner ones.
+        varying = [axis for axis, size in enumerate(self._weights.shape) if size != 1] or [-1]
+        first, self._last = max(varying[0], 0), varying[-1] + 1
+        cycle = (1,) * first + shape[first : self._last] + (1,) * (len(shape) - self._last)
+        whole = cycle == self._weights.shape
+        self._cycle = flat(self._weights if whole else np.broadcast_to(self._weights, cycle))
 
-    def forward(self, x: Array) -> Array:
-        return np.multiply(x, per_column(self._weights, x), out=vectors.allocate(x.shape, x.dtype))
-
-    def adjoint(self, y: Array) -> Array:
-        weights = self._weights.conj() if self.dtype.kind == "c" else self._weights
-        return np.multiply(y, per_column(weights, y), out=vectors.allocate(y.shape, y.dtype))
+    def _fill(self, x: Array, out: Array, adjoint: bool, factor: float, add: bool) -> None:
+        weights = flat(self._cycle.conj()) if adjoint and self.dtype.kind == "c" else self._cycle
+        _weigh(x, weights, self._last, factor, add, out)
 
     @property
     def H(self) -> Operator:
         return super().H if self.dtype.kind == "c" else self
 
 
-class Mask(Operator, native=True):
+class Mask(Filling):
     """Keep the entries where `known` is true, and set the others to zero.
 
     Examples
@@ -67,10 +86,8 @@ class Mask(Operator, native=True):
         self._mask = np.asarray(as_mask(known, "known", "where a value is known"))
         super().__init__(self._mask.shape, self._mask.shape)
 
-    def forward(self, x: Array) -> Array:
-        return np.where(per_column(self._mask, x), x, 0)
-
-    adjoint = forward
+    def _fill(self, x: Array, out: Array, adjoint: bool, factor: float, add: bool) -> None:
+        _weigh(x, flat(self._mask), self._mask.ndim, factor, add, out)
 
     def _known(self) -> Array | None:
         return self._mask

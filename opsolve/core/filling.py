@@ -1,0 +1,53 @@
+"""Operators that write straight into their caller's array."""
+
+import math
+
+import numpy as np
+
+from opsolve.core import vectors
+from opsolve.core.operator import Operator
+from opsolve.kernels.jit import Array
+from opsolve.kernels.threads import parallel
+
+_FEW = 1 << 16
+
+
+class Filling(Operator, native=True):
+    """An operator defined by `_fill`, so that scaling, sums and stacks cost no further pass."""
+
+    def _fill(self, x: Array, out: Array, adjoint: bool, factor: float, add: bool) -> None:
+        """Do what `Operator._into` describes."""
+        raise NotImplementedError
+
+    def _into(self, x: Array, out: Array, adjoint: bool, factor: float, add: bool) -> None:
+        if out.size:
+            self._fill(x, out, adjoint, factor, add)
+
+    def forward(self, x: Array) -> Array:
+        out = vectors.allocate(self.out_shape + x.shape[len(self.in_shape) :], x.dtype)
+        Filling._into(self, x, out, False, 1.0, False)
+        return out
+
+    def adjoint(self, y: Array) -> Array:
+        out = vectors.allocate(self.in_shape + y.shape[len(self.out_shape) :], y.dtype)
+        Filling._into(self, y, out, True, 1.0, False)
+        return out
+
+
+def reals_per_entry(x: Array, ndim: int) -> int:
+    """How many real numbers x holds for each entry of its first `ndim` axes."""
+    return math.prod(x.shape[ndim:]) * (2 if x.dtype.kind == "c" else 1)
+
+
+def arranged(view: Array, shape: tuple[int, ...]) -> Array:
+    """A new contiguous array of that shape from a strided view, which may broadcast to it."""
+    out = vectors.allocate(shape, view.dtype)
+    if out.size < _FEW:
+        out[...] = view
+    else:
+        parallel(_copy_rows, len(out), 2 * out[0].size, np.broadcast_to(view, shape), out)
+    return out
+
+
+def _copy_rows(start: int, stop: int, view: Array, out: Array) -> None:
+    out[start:stop] = view[start:stop]

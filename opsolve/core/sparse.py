@@ -1,0 +1,36 @@
+"""Operators held as a real sparse matrix."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from opsolve.core import vectors
+from opsolve.core.checks import Shape
+from opsolve.core.filling import Filling, reals_per_entry
+from opsolve.kernels import sparse as kernels
+from opsolve.kernels.jit import Array, flat
+from opsolve.kernels.threads import parallel
+
+
+class SparseOperator(Filling):
+    """Apply `_matrix`, a real `scipy.sparse.csr_array` that no one else holds."""
+
+    def __init__(
+        self, matrix: Any, in_shape: Shape, out_shape: Shape, dtype: DTypeLike | None = None
+    ) -> None:
+        super().__init__(in_shape, out_shape, dtype)
+        self._matrix = matrix
+        self._picks_entries = self._native and bool(np.diff(matrix.indptr).max(initial=0) <= 1)
+
+    def _fill(self, x: Array, out: Array, adjoint: bool, factor: float, add: bool) -> None:
+        rows = self._matrix.indptr, self._matrix.indices, self._matrix.data
+        inner = reals_per_entry(x, len(self._sides(adjoint)[0]))
+        source, target = flat(vectors.reals(x)), vectors.reals(out)
+        if adjoint:
+            if not add:
+                target.fill(0)
+            kernels.add_transposed(*rows, source, inner, factor, target)
+            return
+        cost = 2 * inner * (1 + rows[2].size // self.shape[0])
+        parallel(kernels.product, self.shape[0], cost, *rows, source, inner, factor, add, target)
