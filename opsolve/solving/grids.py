@@ -1,91 +1,162 @@
 """Multigrid for an objective: whether it applies, and how a solve under it starts and ends."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from opsolve.core import vectors
+from opsolve.core import algebra, vectors
 from opsolve.core.operator import Operator
 from opsolve.kernels.jit import Array
-from opsolve.operators.pointwise import per_column
+from opsolve.operators.pointwise import Mask, per_column
+from opsolve.preconditioners.multigrid import stiff
 from opsolve.preconditioners.multigrid.couplings import Couplings
+from opsolve.preconditioners.multigrid.equations import Terms
+from opsolve.preconditioners.multigrid.probing import couplings_of
 from opsolve.solving.objective import Objective, Start
-from opsolve.solving.uniqueness import Setup, nonsingular
+from opsolve.solving.uniqueness import nonsingular, trial
+
+_STIFF = 300  # From this stiffness, factorising the cells that data tie together pays.
+_SMOOTHABLE = 3000  # Up to this stiffness, more smoothing leaves no eigenvalue far below the rest.
+_QUICK = 50  # A trial solve within this many steps shows the same.
 
 
 class GridPlan:
-    """What multigrid offers for one objective. If it does not `apply`, `note` says why."""
+    """What multigrid offers for one objective.
 
-    def __init__(self, objective: Objective) -> None:
-        self.objective = objective
-        self.setup, self.note = self._set_up()
-        self.applies = self.setup.equations is not None
-        self.unreached = self.setup.unreached
+    Parameters
+    ----------
+    earlier
+        A plan for the same objective but another positive lam, whose stencils are reused.
 
-    def _set_up(self) -> tuple[Setup, str]:
-        objective = self.objective
-        G, picks = objective.G, objective.picks
-        if G is None or picks is None:
-            return Setup(None), "multigrid needs an A that picks entries, and a regularizer"
-        taps = G._normal_taps()
-        couplings = None if taps is None else Couplings.from_taps(taps)
-        if couplings is None:
-            return Setup(None), "the regularizer is not a small real stencil"
-        setup = nonsingular(
-            *(couplings, G, objective.lam, picks.weights, picks.known),
-            lambda: objective.B.H @ objective.B,
+    Attributes
+    ----------
+    applies, note
+        Whether multigrid can run, and why.
+    clustered
+        Whether it leaves no eigenvalue far below the others.
+    unreached
+        The cells that no chain of couplings joins to a datum, if there are any.
+    """
+
+    def __init__(self, objective: Objective, earlier: "GridPlan | None" = None) -> None:
+        self.objective, self.applies, self.clustered = objective, False, False
+        self.unreached: Array | None = None
+        self._stencils: Terms | str = earlier._stencils if earlier else self._find_stencils()
+        self._tied = None
+        if isinstance(self._stencils, str):
+            self.note = self._stencils
+            return
+        terms = replace(self._stencils, factor=objective.lam or 1.0)
+        self.setup = nonsingular(objective, self._softened(terms))
+        self.unreached, unique = self.setup.unreached, self.setup.proven
+        soft = self._tied is not None or terms.stiffness < _SMOOTHABLE
+        self.clustered = unique and soft and terms.couplings.is_mild
+        if not self.clustered:
+            steps = self._trial(_QUICK if unique else None)
+            self.clustered = steps is not None and steps <= _QUICK
+            unique = unique or steps is not None
+        self.applies = unique and (self.unreached is None or objective.prior is None)
+        self.note = (
+            "A and the regularizer act locally on a grid"
+            if self.applies
+            else "the minimiser may not be unique, and multigrid would not give the least"
         )
-        if setup.equations is None or (setup.unreached is not None and objective.prior is not None):
-            note = "the minimiser may not be unique, and multigrid would not give the least"
-            return Setup(None, setup.unreached), note
-        return setup, "A picks entries of a grid and the regularizer is a stencil"
 
-    @property
+    def _find_stencils(self) -> Terms | str:
+        """The normal equations' two parts, or why there are none."""
+        objective = self.objective
+        if objective.G is None:
+            return "multigrid needs a regularizer"
+        penalty = couplings_of(objective.G, objective.unit)
+        if penalty is None:
+            return "the regularizer does not act locally on the grid"
+        if objective.picks is not None:
+            return Terms(penalty, 1.0, None if objective.exact else objective.picks.weights)
+        if not len(penalty.offsets):
+            return "the regularizer joins no neighbours, so coarser grids would not help"
+        data = couplings_of(objective.fit, objective.unit)
+        return "A does not act locally on the grid" if data is None else Terms(penalty, 1.0, data)
+
+    def _softened(self, terms: Terms) -> Terms:
+        """Cap the weights of stiff data, if the cells that they tie can be factorised."""
+        data, objective = terms.data, self.objective
+        if not isinstance(data, Couplings) or terms.stiffness < _STIFF:
+            return terms
+        if np.abs(data.offsets).max(initial=0) > 1 or (tied := stiff.tied_cells(data)) is None:
+            return terms
+        sizes = terms.factor * terms.couplings.magnitudes
+        diagonal = terms.couplings.spread(np.maximum(sizes, 1e-12 * sizes.max())).ravel()
+        if not diagonal.any():
+            return terms
+        softer = couplings_of(stiff.capped(objective.fit, data, diagonal), objective.unit, data)
+        self._tied = None if softer is None else (diagonal, *tied)
+        return replace(terms, data=softer or data)
+
+    def _trial(self, quick: int | None) -> int | None:
+        equations, B = self.setup.equations, self.objective.B
+        if len(equations.charts) == 1 and self._tied is None:
+            (chart,) = equations.charts
+            return trial(equations.active, chart.packing.pack, chart.matrix, chart.multigrid, quick)
+        return trial(equations.active, np.ravel, B.H @ B, self.preconditioner, quick)
+
+    @cached_property
     def preconditioner(self) -> Operator:
         """The multigrid cycle, on whole grids."""
-        assert self.setup.equations is not None
-        return self.setup.equations.preconditioner
+        equations, G = self.setup.equations, self.objective.G
+        if self._tied is None or G is None:
+            return equations.preconditioner
+        M = stiff.Sandwich(equations.preconditioner, self.objective.lam * G.H @ G, *self._tied)
+        # With pinned cells it stays whole: any null vector that it adds is removed afterwards.
+        return M if self.unreached is None else Mask(equations.active) @ M @ Mask(equations.active)
 
     def first(self, data: Array, x0: Array | None, centre: float) -> Array:
         """A new starting x on the grid."""
-        picks = self.objective.picks
-        assert picks is not None
-        return self._first(picks.values(data), x0, centre)
+        A, picks = self.objective.A, self.objective.picks
+        if picks is not None:
+            return self._first(picks.values(data), x0, centre)
+        shape = A.in_shape + data.shape[len(A.out_shape) :]
+        return self._first(np.broadcast_to(np.zeros((), data.dtype), shape), x0, centre)
 
     def _first(self, values: Array, x0: Array | None, centre: float) -> Array:
-        picks = self.objective.picks
-        assert picks is not None
-        x = centre if x0 is None else x0
+        picks, x = self.objective.picks, centre if x0 is None else x0
         if self.unreached is not None:
             x = np.where(per_column(self.unreached, values), centre, x)
-        if self.objective.exact or (x0 is None and self._follows_data):
+        if picks and (self.objective.exact or (x0 is None and self._follows_data)):
             return np.where(per_column(picks.known, values), values, x)
         return vectors.copy(np.broadcast_to(x, values.shape), values.dtype)
 
     @cached_property
     def _follows_data(self) -> bool:
         """Whether the data outweigh the penalty where they are, and so make a good start."""
-        objective, equations = self.objective, self.setup.equations
-        assert objective.picks is not None and equations is not None
-        penalty = objective.lam * abs(equations.couplings.typical().sum())
-        return penalty < objective.picks.weights.max()
+        terms = self.setup.equations.terms
+        assert terms.weights is not None
+        return terms.factor * abs(terms.couplings.typical.sum()) < terms.weights.max()
 
     def least(self, x: Array, origin: Array | float) -> Array:
         """Remove from a solution, in place, the null vectors that pinning brought in."""
         basis, picks = self.setup.null_basis, self.objective.picks
-        if basis is not None and picks is not None:
-            change = basis @ (basis.T @ (x - origin).reshape(len(basis), -1))
-            x -= np.where(per_column(picks.known, x), 0, change.reshape(x.shape))
+        if basis is not None:
+            change = (basis @ (basis.T @ (x - origin).reshape(len(basis), -1))).reshape(x.shape)
+            x -= np.where(per_column(picks.known, x), 0, change) if picks else change
         return x
+
+    @cached_property
+    def _fusable(self) -> bool:
+        """Whether the packed matrix is the operators' own stencil data, and not a probed guess."""
+        objective = self.objective
+        if objective.picks is None or objective.G is None or len(self.setup.equations.charts) > 1:
+            return False
+        ours = objective.exact or all(leaf._native for leaf in algebra.leaves(objective.A))
+        return ours and not self.setup.equations.terms.couplings.probed
 
     def fused(self, data: Array, x0: Array | None, centre: float) -> Start | None:
         """A start for CG on the unknown cells alone, with B^H B in one pass, if that is exact."""
-        objective, equations = self.objective, self.setup.equations
-        picks, G = objective.picks, objective.G
-        assert equations is not None and picks is not None and G is not None
-        if len(equations.charts) > 1 or data.dtype != float or data.shape != objective.A.out_shape:
+        objective = self.objective
+        if not self._fusable or data.dtype != float or data.shape != objective.A.out_shape:
             return None
-        (chart,) = equations.charts
+        picks, G, (chart,) = objective.picks, objective.G, self.setup.equations.charts
+        assert picks is not None and G is not None
         packing, matrix, values = chart.packing, chart.matrix, picks.values(data)
         if objective.exact and x0 is None and self.unreached is self.setup.pinned is None:
             base, x = values, packing.pack(values, fill=centre)

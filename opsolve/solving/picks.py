@@ -35,5 +35,15 @@ class Picks:
 
 
 def as_picks(A: Operator, weights: Array | None) -> Picks | None:
-    """The data term cell by cell, if A picks entries."""
-    return Picks(A, weights) if A._picks_entries else None
+    """The data term cell by cell, if A says that it picks entries or a random vector shows it."""
+    if A._picks_entries:
+        return Picks(A, weights)
+    if A._real_linear:
+        return None
+    picks = Picks(A, weights)
+    # Single-precision values pass through any picker without rounding.
+    probe = np.random.default_rng(0).random(A.in_shape, np.float32).astype(float) + 2.0**-24
+    wanted = picks.weights * probe
+    # Cell by cell, so that rounding noise in a cell without data is not taken for a weight.
+    matches = np.abs(picks._gather(A._apply(probe)) - wanted) <= 1e-13 * wanted
+    return picks if matches.all() else None

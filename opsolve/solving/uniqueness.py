@@ -2,6 +2,7 @@
 
 Multigrid runs only on equations known to be nonsingular. Cells that no datum reaches are left
 out, and null vectors that are low polynomials are pinned during the solve and removed after it.
+Where structure proves nothing, a trial solve with a known answer decides.
 """
 
 import math
@@ -16,67 +17,61 @@ from opsolve.core import vectors
 from opsolve.core.checks import Shape
 from opsolve.core.operator import Operator
 from opsolve.kernels.jit import Array
-from opsolve.preconditioners.multigrid.couplings import Couplings
-from opsolve.preconditioners.multigrid.equations import GridEquations
+from opsolve.preconditioners.multigrid.equations import GridEquations, Terms
 from opsolve.solvers import methods
-from opsolve.solvers.driver import Controls, drive
-from opsolve.solvers.stopping import Goal, Verdict
+from opsolve.solving.objective import Objective
+
+_TRIAL_STEPS = 400
+_TRIAL_ERROR = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
 class Setup:
-    """Nonsingular equations, or None, and what was set aside to make them so."""
+    """Equations, and what was set aside to make them nonsingular."""
 
-    equations: GridEquations | None
+    equations: GridEquations
+    proven: bool  # Whether that is certain to be enough.
     unreached: Array | None = None
     pinned: Array | None = None
     null_basis: Array | None = None  # Orthonormal columns.
 
 
-def nonsingular(
-    couplings: Couplings,
-    G: Operator,
-    lam: float,
-    weights: Array,
-    known: Array,
-    N: Callable[[], Operator],
-) -> Setup:
-    """Set up the equations for the cells' data `weights` and the regulariser G.
-
-    N makes the normal operator that the solve itself will use.
-    """
+def nonsingular(objective: Objective, terms: Terms) -> Setup:
+    """Set up an objective's equations, without the null vectors that structure reveals."""
+    G, picks = objective.G, objective.picks
+    assert G is not None
 
     def equations(without: Array | None = None) -> GridEquations:
-        active = np.ones(known.shape, bool) if lam else ~known
-        if without is not None:
-            active &= ~without
-        return GridEquations(couplings, lam or 1.0, weights if lam else None, active)
+        active = ~picks.known if picks and objective.exact else np.ones(G.in_shape, bool)
+        return GridEquations(terms, active if without is None else active & ~without)
 
     degrees = [
         min(d, n - 1) if n == 1 or d < math.inf else d
-        for d, n in zip(G._null_degrees(), known.shape, strict=True)
+        for d, n in zip(G._null_degrees(), G.in_shape, strict=True)
     ]
+    if max(degrees) == math.inf and terms.couplings.joins_all():
+        degrees = [0] * len(degrees)
     if max(degrees) < math.inf:
-        basis = _polynomial_null_space(G, known, tuple(map(int, degrees)))
+        basis = _polynomial_null_space(objective, G, tuple(map(int, degrees)))
         if basis is None:
-            return Setup(equations())
-        pinned = np.zeros(known.shape, bool)
+            return Setup(equations(), True)
+        pinned = np.zeros(G.in_shape, bool)
         pinned.flat[scipy.linalg.qr(basis.T, mode="r", pivoting=True)[1][: basis.shape[1]]] = True
-        return Setup(equations(pinned), pinned=pinned, null_basis=basis)
+        return Setup(equations(pinned), True, pinned=pinned, null_basis=basis)
     constant = tuple(axis for axis, degree in enumerate(degrees) if degree == 0)
+    fixed = picks.known if picks else np.zeros(G.in_shape, bool)
     chosen, unreached = equations(), None
-    if not known.any(axis=constant).all() and (lost := chosen.unreached()).any():
-        chosen, unreached = equations(lost), lost
-    fixed = known if unreached is None else known | unreached
-    proven = fixed.any(axis=constant).all() or _recovers(chosen, N())
-    return Setup(chosen if proven else None, unreached)
+    if not fixed.any(axis=constant).all() and (lost := chosen.unreached()).any():
+        chosen, unreached, fixed = equations(lost), lost, fixed | lost
+    return Setup(chosen, bool(fixed.any(axis=constant).all()), unreached)
 
 
 def _polynomials(shape: Shape, degrees: Shape, cells: Array) -> Array:
     """The monomials up to `degrees`, at flat indices."""
-    places = [
-        (i + 0.5) / n - 0.5 for i, n in zip(np.unravel_index(cells, shape), shape, strict=True)
-    ]
+    if not any(degrees):
+        return np.ones((len(cells), 1))
+    indices = np.unravel_index(cells, shape)
+    places = [(i + 0.5) / n - 0.5 for i, n in zip(indices, shape, strict=True)]
     powers = product(*(range(degree + 1) for degree in degrees))
     return np.stack([math.prod(map(np.power, places, power)) for power in powers], axis=1)
 
@@ -87,34 +82,48 @@ def _null_space(matrix: Array, scale: float) -> Array:
     return rows[np.count_nonzero(values > 1e-11 * scale) :].T
 
 
-def _polynomial_null_space(G: Operator, known: Array, degrees: Shape) -> Array | None:
-    """The polynomials that vanish under G and on the known cells, if there are any."""
-    if not any(degrees) and known.any():
+def _annihilated(operator: Operator, candidates: Array, unit: float) -> Array:
+    """The combinations of the candidates that the operator takes to zero."""
+    rough = vectors.norm(operator.matvec(np.random.default_rng(0).random(len(candidates))))
+    images = operator.matmat(candidates)
+    images = np.vstack([images.real, images.imag]) if images.dtype.kind == "c" else images
+    return candidates @ _null_space(images, 5e12 * unit * rough)
+
+
+def _polynomial_null_space(objective: Objective, G: Operator, degrees: Shape) -> Array | None:
+    """The polynomials that neither the data nor G see, if there are any."""
+    shape, picks = G.in_shape, objective.picks
+    if picks is None:
+        everything = _polynomials(shape, degrees, np.arange(G.shape[1]))
+        candidates = _annihilated(objective.fit, everything, objective.unit)
+    elif not any(degrees) and picks.known.any():
         return None
-    cells = np.flatnonzero(known)
-    for some in (cells[:: len(cells) // 200 + 1], cells):  # A few cells usually settle it.
-        free = _null_space(_polynomials(known.shape, degrees, some), math.sqrt(len(some)))
-        if not free.size:
-            return None
-    candidates = _polynomials(known.shape, degrees, np.arange(known.size)) @ free
-    rough = vectors.norm(G.matvec(np.random.default_rng(0).random(known.size)))
-    null = _null_space(G.matmat(candidates).real, 1e-3 * rough)
-    return np.linalg.qr(candidates @ null)[0] if null.size else None
+    else:
+        cells = np.flatnonzero(picks.known)
+        for some in (cells[:: len(cells) // 200 + 1], cells):  # A few cells usually settle it.
+            free = _null_space(_polynomials(shape, degrees, some), math.sqrt(len(some)))
+            if not free.size:
+                return None
+        candidates = _polynomials(shape, degrees, np.arange(G.shape[1])) @ free
+    null = _annihilated(G, candidates, objective.unit) if candidates.size else candidates
+    return np.linalg.qr(null)[0] if null.size else None
 
 
-def _recovers(equations: GridEquations, N: Operator) -> bool:
-    """Whether a solve gets a random vector back; it would lose the part in any null space."""
-    rng, shape = np.random.default_rng(0), equations.active.shape
+def trial(
+    active: Array, pack: Callable[[Array], Array], N: Operator, M: Operator, quick: int | None
+) -> int | None:
+    """How many steps get a random vector back, or None; its part in a null space never returns.
+
+    Given `quick`, no more steps than that are tried.
+    """
+    rng, shape = np.random.default_rng(0), active.shape
     # Noise alone holds little of any one null vector. The usual ones repeat every few cells.
     pattern = rng.uniform(-1, 1, (6,) * len(shape))[np.ix_(*(np.arange(n) % 6 for n in shape))]
-    x = (1 + pattern + rng.uniform(-1, 1, shape)) * equations.active
-    if len(equations.charts) == 1:
-        (chart,) = equations.charts
-        x, N, M = chart.packing.pack(x), chart.matrix, chart.multigrid
-    else:
-        x, M = x.ravel(), equations.preconditioner
-    s, goal = -N._apply_flat(x), Goal(1e-5, span=1.0, clustered=True)
-    outcome = drive(
-        lambda live: methods.cg(N, s, M, x, live), x, goal, Controls(300, None, False), x.copy
-    )
-    return outcome.verdict is Verdict.CONVERGED and vectors.largest(x) < 1e-4
+    x = pack((1 + pattern + rng.uniform(-1, 1, shape)) * active)
+    iteration = methods.cg(N, -N._apply_flat(x), M, x, 1.0)
+    for count, step in zip(range(1 + (quick or _TRIAL_STEPS)), iteration, strict=False):
+        if vectors.largest(x) < _TRIAL_ERROR:
+            return count
+        if not vectors.largest(step.z) > 1e-13:
+            break
+    return None

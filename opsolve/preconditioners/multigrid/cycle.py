@@ -33,31 +33,42 @@ class Multigrid(Operator, native=True):
 
     Parameters
     ----------
-    typical
-        A typical coefficient for each tap, which tells the strongly coupled axes.
+    offsets, typical
+        The penalty's taps and a typical coefficient for each, which tell the strong axes.
     scale
         Weights for the finest prolongation's rows, small where data pin the solution.
+    stiffness
+        How far data that tie cells together outweigh the penalty; smoothing must make up for it.
     """
 
-    def __init__(self, matrix: GridMatrix, typical: Array, scale: Array | None) -> None:
+    def __init__(
+        self,
+        matrix: GridMatrix,
+        offsets: Array,
+        typical: Array,
+        scale: Array | None,
+        stiffness: float,
+    ) -> None:
         super().__init__(matrix.in_shape, matrix.in_shape)
-        layout = matrix.layout
-        rules = list(schedule(layout.shape, layout.offsets, typical))
+        rules = list(schedule(matrix.layout.shape, offsets, typical))
         sizes = np.abs(typical).sum(), vectors.largest(matrix.mass)
         self._factor = 2.0 ** -math.frexp(sizes[0] or sizes[1])[1]
-        spread = sizes[1] * self._factor
-        for dtype, limit in ((np.float32, _SINGLE_LIMIT * (spread < 1e14)), (np.float64, math.inf)):
+        tame = sizes[1] * self._factor < 1e14 and stiffness < 1e5
+        for dtype, limit in ((np.float32, _SINGLE_LIMIT * tame), (np.float64, math.inf)):
             finest = matrix.scaled(self._factor, dtype)
             weights = None if scale is None else vectors.copy(scale, dtype)
-            self.levels, self.condition = hierarchy.build(finest, weights, rules, limit)
+            self.levels, self.condition = hierarchy.build(
+                finest, weights, rules, limit, tied=stiffness > 1
+            )
             if self.condition <= limit:
                 break
-        curved = np.abs(layout.offsets).max(initial=0) > 1
+        curved = np.abs(offsets).max(initial=0) > 1
+        self._degree = round(min(math.sqrt(stiffness) / 4, 8))
         self._plan = [self._effort(depth, curved) for depth in range(len(self.levels))]
 
     def _effort(self, depth: int, curved: bool) -> tuple[tuple[float, ...], bool]:
         """A level's smoothing steps, and whether it visits the next level twice."""
-        steps = _steps(3 if curved or depth else 2)
+        steps = _steps(max(3 if curved or depth else 2, self._degree))
         if depth + 2 >= len(self.levels) or self.condition < 1e4:
             return steps, False
         fine, coarse = (self.levels[d].matrix.layout.cells for d in (depth, depth + 1))

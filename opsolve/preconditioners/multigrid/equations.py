@@ -1,5 +1,6 @@
-"""The normal equations `diag(weights) + factor * couplings`, on the active cells of a grid."""
+"""The normal equations `data + factor * couplings`, on the active cells of a grid."""
 
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -16,32 +17,71 @@ from opsolve.preconditioners.multigrid.layout import Packing
 from opsolve.preconditioners.multigrid.matrix import GridMatrix
 
 
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """The matrix `data + factor * couplings`. An array as `data` is a diagonal."""
+
+    couplings: Couplings
+    factor: float
+    data: Array | Couplings | None
+
+    @cached_property
+    def offsets(self) -> Array:
+        if not isinstance(self.data, Couplings):
+            return self.couplings.offsets
+        return np.unique(np.vstack([self.couplings.offsets, self.data.offsets]), axis=0)
+
+    @property
+    def seams(self) -> list[int]:
+        """The periodic axes."""
+        other = self.data if isinstance(self.data, Couplings) else self.couplings
+        return np.flatnonzero(np.logical_or(self.couplings.periodic, other.periodic)).tolist()
+
+    @property
+    def weights(self) -> Array | None:
+        """The diagonal of the data's part."""
+        data = self.data
+        return data.spread(data.diagonal) if isinstance(data, Couplings) else data
+
+    @cached_property
+    def stiffness(self) -> float:
+        """How far data that tie cells together outweigh the penalty on waves of their width."""
+        if not isinstance(self.data, Couplings):
+            return 0.0
+        waves = np.diag(np.pi / (np.abs(self.data.offsets).max(axis=0) + 1))
+        energy = 2 * np.sin(waves @ self.couplings.offsets.T / 2) ** 2 @ -self.couplings.typical
+        penalty = self.factor * (energy.max() + max(self.couplings.sums.min(), 0))
+        return float(self.data.magnitudes.max() / penalty) if penalty > 0 else np.inf
+
+
 class Chart:
     """The equations in packed form, on cells whose stencils do not wrap around the grid."""
 
-    def __init__(
-        self,
-        couplings: Couplings,
-        factor: float,
-        weights: Array | None,
-        active: Array,
-        shift: Shape | None = None,
-    ) -> None:
-        self.packing = Packing(active, couplings.offsets, shift)
-        self.penalty = GridMatrix.packed(couplings, factor, self.packing)
-        self.weights = None if weights is None else self.packing.pack(vectors.copy(weights, float))
-        self.matrix = self.penalty if self.weights is None else self.penalty.plus(self.weights)
-        self._typical = factor * couplings.typical()
+    def __init__(self, terms: Terms, active: Array, shift: Shape | None = None) -> None:
+        self.terms, self.packing = terms, Packing(active, terms.offsets, shift)
+        self.matrix = self.penalty = GridMatrix.packed(terms.couplings, terms.factor, self.packing)
+        self.weights = None
+        if isinstance(terms.data, Couplings):
+            self.matrix = self.penalty.added(GridMatrix.packed(terms.data, 1.0, self.packing))
+        elif terms.data is not None:
+            self.weights = self.packing.pack(vectors.copy(terms.data, float))
+            self.matrix = self.penalty.plus(self.weights)
+
+    @cached_property
+    def scale(self) -> Array | None:
+        """Smooth errors are small where data outweigh the penalty; so should corrections be."""
+        if self.weights is None:
+            return None
+        smooth = np.maximum(self.penalty.diagonal(), 0)
+        scale = np.maximum(vectors.ratio(smooth, smooth + self.weights), 1e-20)
+        return np.multiply(scale, self.packing.layout.active(), out=scale)
 
     @cached_property
     def multigrid(self) -> Multigrid:
-        scale = None
-        if self.weights is not None:
-            # Smooth errors are small where data outweigh the penalty; so should corrections be.
-            smooth = np.maximum(self.penalty.diagonal(), 0)
-            scale = np.maximum(vectors.ratio(smooth, smooth + self.weights), 1e-20)
-            scale *= self.packing.layout.active()
-        return Multigrid(self.matrix, self._typical, scale)
+        terms, couplings = self.terms, self.terms.couplings
+        offsets = couplings.offsets[:, self.packing.order]
+        typical = terms.factor * couplings.typical
+        return Multigrid(self.matrix, offsets, typical, self.scale, terms.stiffness)
 
 
 class GridEquations:
@@ -50,51 +90,44 @@ class GridEquations:
     Each chart leaves out the cells at its own seams, which the other charts cover.
     """
 
-    def __init__(
-        self, couplings: Couplings, factor: float, weights: Array | None, active: Array
-    ) -> None:
-        self.couplings, self.factor, self.weights, self.active = couplings, factor, weights, active
-        self._uncovered = None
-        seams = [axis for axis, periodic in enumerate(couplings.periodic) if periodic]
-        if not seams:
-            self.charts = [Chart(couplings, factor, weights, active)]
+    def __init__(self, terms: Terms, active: Array) -> None:
+        self.terms, self.active, self._uncovered = terms, active, None
+        if not (seams := terms.seams):
+            self.charts = [Chart(terms, active)]
             return
         self.charts, self._uncovered = [], active.copy()
-        reach = np.abs(couplings.offsets).max(axis=0)
-        for k in range(len(seams) + 1):
-            shift = tuple(
-                k * n // (len(seams) + 1) * (a in seams) for a, n in enumerate(active.shape)
-            )
+        reach, count = np.abs(terms.offsets).max(axis=0), len(seams) + 1
+        for k in range(count):
+            shift = tuple(k * n // count * (a in seams) for a, n in enumerate(active.shape))
             inside = active.copy()
             for axis in seams:
-                np.moveaxis(inside, axis, 0)[np.arange(-reach[axis], reach[axis]) - shift[axis]] = (
-                    False
-                )
-            self.charts.append(Chart(couplings, factor, weights, inside, shift))
+                seam = np.arange(-reach[axis], reach[axis]) - shift[axis]
+                np.moveaxis(inside, axis, 0)[seam % active.shape[axis]] = False
+            self.charts.append(Chart(terms, inside, shift))
             self._uncovered &= ~inside
 
     @cached_property
     def preconditioner(self) -> Operator:
         """Multigrid on whole grids: the sum of the charts' cycles."""
-        terms = [chart.packing.H @ chart.multigrid @ chart.packing for chart in self.charts]
-        if self._uncovered is not None and self._uncovered.any():  # Only on very short axes.
-            size = self.factor * np.abs(self.couplings.values).sum(axis=0).max()
-            terms.append(
-                Diagonal(self._uncovered / (size + (0 if self.weights is None else self.weights)))
-            )
-        if (
-            self._uncovered is not None
-            and self.weights is not None
-            and not self.couplings.sums.any()
-        ):
+        parts = [chart.packing.H @ chart.multigrid @ chart.packing for chart in self.charts]
+        if self._uncovered is None:
+            return parts[0]
+        terms, weights = self.terms, self.terms.weights
+        if self._uncovered.any():  # Only on very short axes.
+            size = terms.factor * terms.couplings.magnitudes.max()
+            parts.append(Diagonal(self._uncovered / (size + (0 if weights is None else weights))))
+        if weights is not None and weights.any() and not terms.couplings.sums.any():
             # Every chart holds its seams at zero, so none can shift the whole grid.
+            if isinstance(terms.data, Couplings):
+                weights = np.maximum(terms.data.spread(terms.data.sums), weights)
             mean = asoperator(self.active.reshape(1, -1), in_shape=self.active.shape)
-            terms.append(mean.H @ mean / float(self.weights.sum(where=self.active)))
-        return terms[0] if len(terms) == 1 else algebra.Sum(*terms)
+            parts.append(mean.H @ mean / float(weights.sum()))
+        return algebra.Sum(*parts)
 
     def unreached(self) -> Array:
-        """The active cells that no chain of couplings joins to a weight or to an inactive cell."""
-        reached = np.zeros_like(self.active) if self.weights is None else self.weights > 0
+        """The active cells that no chain of couplings joins to a datum or to an inactive cell."""
+        weights = self.terms.weights
+        reached = np.zeros_like(self.active) if weights is None else weights > 0
         for chart in self.charts:
             # A seam counts as inactive, so on a periodic grid this errs towards "reached".
             seeds = chart.packing.pack(reached.astype(float)) > 0

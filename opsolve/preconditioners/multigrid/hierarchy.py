@@ -30,11 +30,16 @@ class Level:
 
 
 def build(
-    matrix: GridMatrix, scale: Array | None, rules: Iterable[tuple[Rule, ...]], limit: float
+    matrix: GridMatrix,
+    scale: Array | None,
+    rules: Iterable[tuple[Rule, ...]],
+    limit: float,
+    tied: bool,
 ) -> tuple[list[Level], float]:
     """Return the levels, and how much the inverse magnifies the finest diagonal.
 
     That estimates the condition number. The work is abandoned once it passes `limit`.
+    If data have `tied` cells together, large row sums do not make a level easy.
     """
     levels: list[Level] = []
     remaining, condition, load = iter(rules), 1.0, None
@@ -54,7 +59,7 @@ def build(
             return levels, max(condition, vectors.largest(level.inverse @ load[level.cells]))
         rule = next(remaining, None)
         dominance = ((sums * gain)[gain > 0]).min(initial=math.inf) if len(levels) > 1 else 0
-        if rule is None or dominance > _DOMINANT:
+        if rule is None or (dominance > _DOMINANT and not tied):
             break
         level.transfer = Transfer(matrix, rule)
         matrix, scale = level.transfer.coarsen(matrix, weights, sums, plain), None

@@ -30,7 +30,7 @@ class GridMatrix(Operator, native=True):
     def packed(cls, couplings: Couplings, factor: float, packing: Packing) -> "GridMatrix":
         """`factor` times the couplings."""
         layout = packing.layout
-        kinds, table, sums = couplings.viewed(packing.order, packing.shift).chunked()
+        kinds, table, sums = couplings.viewed(packing.order, packing.shift).chunked(layout.offsets)
         kinds = kinds.ravel().take(layout.places[:, 0] * kinds.shape[1] + layout.places[:, 1])
         mass = (factor * sums[kinds]).ravel() if sums.any() else None
         return cls(layout, kinds, np.multiply(table, factor, out=table), mass)
@@ -39,6 +39,20 @@ class GridMatrix(Operator, native=True):
         """Add a diagonal, given as a packed vector."""
         mass = self.mass + diagonal if self.mass.size else diagonal
         return GridMatrix(self.layout, self.kinds, self.table, mass)
+
+    def added(self, other: "GridMatrix") -> "GridMatrix":
+        """Add a matrix of the same layout. The commonest pair of kinds becomes kind 0."""
+        used = other.table.any(axis=(1, 2))
+        theirs = np.where(used, np.arange(len(used)), used.argmin())[other.kinds]
+        pairs, kinds, counts = np.unique(
+            self.kinds * np.int64(len(used)) + theirs, return_inverse=True, return_counts=True
+        )
+        order = np.roll(np.arange(len(pairs)), -counts.argmax())
+        table = self.table[pairs[order] // len(used)]
+        table += other.table[pairs[order] % len(used)]
+        kinds = np.argsort(order).astype(np.int32)[kinds]
+        total = GridMatrix(self.layout, kinds, table, self.mass)
+        return total.plus(other.mass) if other.mass.size else total
 
     def scaled(self, factor: float, dtype: DTypeLike) -> "GridMatrix":
         """A multiple, in another precision."""
