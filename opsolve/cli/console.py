@@ -1,0 +1,48 @@
+"""Exit codes, and what the commands say on standard error."""
+
+import logging
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
+
+FAILED, UNCONVERGED, INTERRUPTED = 1, 3, 130
+# What bad input raises, as opposed to a fault of ours, which keeps its traceback.
+REFUSALS = (ValueError, OSError, MemoryError)
+
+
+def reason(error: BaseException) -> str:
+    """An error in one line."""
+    text = " ".join(str(error).split())
+    return f"out of memory. {text}".strip() if isinstance(error, MemoryError) else text
+
+
+@contextmanager
+def guarded() -> Iterator[None]:
+    """End with one line on bad input, and clean up on Ctrl-C or a request to terminate."""
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    logging.disable(logging.CRITICAL)  # Decoders log what they also raise.
+    try:
+        yield
+    except KeyboardInterrupt:
+        click.echo("Interrupted.", err=True)
+        sys.exit(INTERRUPTED)
+    except REFUSALS as error:
+        raise click.ClickException(reason(error)) from error
+    finally:
+        logging.disable(logging.NOTSET)
+        signal.signal(signal.SIGTERM, previous)
+
+
+@contextmanager
+def if_slow(message: str, seconds: float = 2.0) -> Iterator[None]:
+    """Say something if the block is still running after a while."""
+    timer = threading.Timer(seconds, click.echo, [message], {"err": True})
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()

@@ -1,0 +1,96 @@
+"""Which of a picture's pixels to fill, and which to leave."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from opsolve.files import masks
+from opsolve.files.picture import FileError, Picture
+from opsolve.kernels.jit import Array
+
+
+class Gaps(NamedTuple):
+    """Boolean arrays with the picture's axes, and one band if all its bands agree."""
+
+    missing: Array
+    ignore: Array
+    collar: Array
+
+
+@dataclass
+class Selection:
+    """What the user asked to fill, beyond what a file marks itself."""
+
+    mask: Array | None = None
+    ignore: Array | None = None
+    value: tuple[float, ...] | None = None
+    transparent: bool = False
+    grow: float = 0
+    fill_border: bool = False
+    _grown: dict[tuple[int, ...], Array] = field(default_factory=dict)
+
+    def gaps(self, picture: Picture) -> Gaps:
+        """Apply the selection to one picture."""
+        nothing = np.zeros((*picture.grid, 1), bool)
+        own = nothing | masks.grown(self._matches(picture, nothing), self.grow)
+        if picture.invalid is not None:
+            own = own | picture.invalid
+        if picture.pixels.dtype.kind in "fc":
+            nans = np.isnan(picture.pixels)
+            own = own | nans | (False if picture.alpha is None else nans[..., [picture.alpha]])
+        own, painted, ignore = _merged(own), nothing, nothing
+        if self.mask is not None:
+            painted = masks.fitted(self.mask, picture, "--mask")
+            if painted.shape not in self._grown:
+                self._grown[painted.shape] = masks.grown(painted, self.grow)
+            painted = self._grown[painted.shape]
+        if self.ignore is not None:
+            ignore = masks.fitted(self.ignore, picture, "--ignore")
+        collar = nothing
+        if picture.georeferenced and not self.fill_border and own.any():
+            collar = _on_border(own) & ~painted
+        ignore = ignore | collar
+        return Gaps(_merged((own | painted) & ~ignore), _merged(ignore), collar)
+
+    def _matches(self, picture: Picture, found: Array) -> Array:
+        """The pixels that hold the given value, or are transparent."""
+        if self.transparent and picture.alpha is None:
+            raise FileError("has no transparency, so --transparent selects nothing")
+        # To GDAL, an alpha band is the mask band.
+        if picture.alpha is not None and (self.transparent or picture.georeferenced):
+            found = found | (picture.pixels[..., [picture.alpha]] == 0)
+        if self.value is None:
+            return found
+        colours = picture.pixels[..., picture.colours]
+        if len(self.value) not in (1, colours.shape[-1]):
+            raise FileError(
+                f"has {colours.shape[-1]} colour band(s), but --value gives {len(self.value)}"
+            )
+        with np.errstate(over="ignore"):
+            equal = colours == np.array(
+                self.value, colours.dtype if colours.dtype.kind == "f" else float
+            )
+        # A colour is one value; separate measurements have their own gaps.
+        if len(self.value) > 1 or picture.colour != "bands" or picture.alpha is not None:
+            equal = equal.all(-1, keepdims=True)
+        return found | equal
+
+
+def _merged(mask: Array) -> Array:
+    first = mask[..., :1]
+    return first if mask.shape[-1] == 1 or (mask == first).all() else mask
+
+
+def _on_border(gaps: Array) -> Array:
+    """In each band, the gaps that are joined to the border."""
+    from scipy.ndimage import label
+
+    joined = np.empty_like(gaps)
+    for band in range(gaps.shape[-1]):
+        labels, count = label(gaps[..., band])
+        outer = np.zeros(count + 1, bool)
+        outer[labels[[0, -1]]] = outer[labels[:, [0, -1]]] = True
+        outer[0] = False
+        joined[..., band] = outer[labels]
+    return joined

@@ -1,0 +1,154 @@
+"""GeoTIFF, through rasterio."""
+
+import math
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import rasterio
+import rasterio.shutil
+from rasterio.enums import ColorInterp, MaskFlags, Resampling
+from rasterio.io import MemoryFile
+
+from opsolve.files.picture import FileError, Picture
+from opsolve.kernels.jit import Array
+
+_LOSSLESS = ("lzw", "deflate", "packbits", "lzma", "zstd", "lerc", "lerc_deflate", "lerc_zstd")
+_BAND_FIELDS = ("colorinterp", "scales", "offsets", "descriptions", "units")
+_DERIVED = ("IMAGE_STRUCTURE", "DERIVED_SUBDATASETS", "SUBDATASETS", "RPC", "COLOR_PROFILE")
+_RGB = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
+
+
+class Dataset(NamedTuple):
+    profile: dict[str, Any]
+    fields: dict[str, Any]
+    tags: dict[tuple[int, str | None], dict[str, str]]
+    has_mask: bool
+    overviews: list[int]
+    cloud_optimised: bool
+
+
+def read(path: Path) -> Picture:
+    """Read a file whose header `tiff.read` has admitted."""
+    with rasterio.open(path.absolute(), driver="GTiff") as source:
+        _refuse_classes(source)
+        structure = source.tags(ns="IMAGE_STRUCTURE")
+        if structure.get("SOURCE_COLOR_SPACE", "YCbCr") != "YCbCr":
+            raise FileError(f"is a GeoTIFF in {structure['SOURCE_COLOR_SPACE']}; convert it to RGB")
+        pixels = np.moveaxis(source.read(), 0, -1)
+        kinds = source.colorinterp
+        alpha = kinds.index(ColorInterp.alpha) if ColorInterp.alpha in kinds else None
+        profile, notes = _profile(source)
+        has_mask = source.mask_flag_enums[0] == [MaskFlags.per_dataset]
+        fields = {name: getattr(source, name) for name in _BAND_FIELDS}
+        fields |= {"gcps": source.gcps} if source.gcps[0] else {}
+        fields |= {"rpcs": source.rpcs} if source.rpcs else {}
+        cloud_optimised = structure.get("LAYOUT") == "COG"
+        a, b, _, d, e, _ = source.transform[:6]
+        steps = math.hypot(b, e), math.hypot(a, d)
+        return Picture(
+            *(pixels, "geotiff", "bands"),
+            Dataset(profile, fields, _tags(source), has_mask, source.overviews(1), cloud_optimised),
+            bits=profile.get("nbits") if pixels.dtype.kind == "u" else None,
+            alpha=alpha,
+            premultiplied=profile.get("alpha") == "premultiplied",
+            nodata=source.nodata,
+            invalid=_invalid(source, pixels, alpha, has_mask),
+            georeferenced=bool(source.crs or source.gcps[0] or source.rpcs)
+            or not source.transform.is_identity,
+            spacing=steps if min(steps) > 0 and not math.isclose(*steps) else None,
+            notes=notes,
+        )
+
+
+def _refuse_classes(source: Any) -> None:
+    # rasterio shows category names only in the description of a virtual copy.
+    with MemoryFile(ext="vrt") as copy:
+        rasterio.shutil.copy(source, copy.name, driver="VRT")
+        description = copy.read()
+    for element, what in (b"<ColorTable", "a colour table"), (b"<CategoryNames", "category names"):
+        if element in description:
+            raise FileError(f"has {what}, so its values are classes, which cannot be averaged")
+
+
+def _invalid(source: Any, pixels: Array, alpha: int | None, has_mask: bool) -> Array | None:
+    """Where the nodata value or the mask band marks a gap."""
+    if has_mask:
+        invalid = source.read_masks(1)[..., None] == 0
+        if source.nodata is None:
+            return invalid
+        marked = pixels == source.nodata
+    elif source.nodata is not None:
+        # GDAL's own test, which allows for a float's rounding in the tag's text.
+        marked, invalid = np.moveaxis(source.read_masks(), 0, -1) == 0, False
+    else:
+        return None
+    if alpha is not None:
+        marked[..., alpha] = False
+    return marked | invalid
+
+
+def _profile(source: Any) -> tuple[dict[str, Any], tuple[str, ...]]:
+    """The options that create the same kind of file."""
+    profile = {**source.profile, "bigtiff": "if_safer"}
+    structure = source.tags(ns="IMAGE_STRUCTURE") | source.tags(1, ns="IMAGE_STRUCTURE")
+    notes = []
+    if profile.get("compress", "lzw") not in _LOSSLESS:
+        notes.append(
+            f"{profile['compress'].upper()} compression becomes Deflate, which is lossless"
+        )
+        profile["compress"] = "deflate"
+    profile["photometric"] = "rgb" if source.colorinterp[:3] == _RGB else "minisblack"
+    if source.transform.is_identity:
+        del profile["transform"]
+    for name in "predictor", "nbits":
+        if name.upper() in structure:
+            profile[name] = int(structure[name.upper()])
+    if source.tags(source.count, ns="IMAGE_STRUCTURE").get("ALPHA") == "PREMULTIPLIED":
+        profile["alpha"] = "premultiplied"
+    return profile | source.tags(ns="COLOR_PROFILE"), tuple(notes)
+
+
+def _tags(source: Any) -> dict[tuple[int, str | None], dict[str, str]]:
+    """The metadata of the dataset (0) and each band, less the statistics, which filling changes."""
+    return {
+        (band, space): {
+            name: value
+            for name, value in source.tags(band, ns=space).items()
+            if not name.startswith("STATISTICS_")
+        }
+        for band in (0, *source.indexes)
+        for space in (None, *source.tag_namespaces(band))
+        if space not in _DERIVED
+    }
+
+
+def check(picture: Picture) -> list[str]:
+    return []
+
+
+def encode(picture: Picture) -> bytes:
+    # GDAL writes to memory, since it only logs a write to disk that fails on closing.
+    dataset: Dataset = picture.native
+    with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True), MemoryFile() as memory:
+        with memory.open(**dataset.profile) as target:
+            for name, value in dataset.fields.items():
+                setattr(target, name, value)
+            for (band, space), tags in dataset.tags.items():
+                target.update_tags(band, space, **tags)
+            target.write(np.moveaxis(picture.pixels, -1, 0))
+            if dataset.has_mask and picture.invalid is not None:
+                target.write_mask(~picture.invalid.all(-1))
+            if dataset.overviews:
+                target.build_overviews(dataset.overviews, Resampling.average)
+        if not dataset.cloud_optimised:
+            return memory.read()
+        profile = dataset.profile
+        options = {"compress": profile.get("compress", "none"), "blocksize": profile["blockxsize"]}
+        options |= {
+            name: profile[name] for name in ("predictor", "nbits", "bigtiff") if name in profile
+        }
+        with MemoryFile() as copy:
+            overviews = "force_use_existing" if dataset.overviews else "none"
+            rasterio.shutil.copy(memory.name, copy.name, "COG", overviews=overviews, **options)
+            return copy.read()
