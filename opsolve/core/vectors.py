@@ -22,17 +22,20 @@ Scalars = Any
 
 _SMALL_BYTES = 1 << 16
 _CACHE_LINE = 64
+_TILE = 256  # Columns' factors are repeated to about this length, so that loops vectorise.
 _buffers: ContextVar[dict[int, list[list[Any]]] | None] = ContextVar("buffers", default=None)
 
 
 @contextmanager
-def scratch() -> Iterator[None]:
+def scratch(pool: dict | None = None) -> Iterator[None]:
     """Within this block, `allocate` reuses the memory of arrays that are no longer referenced.
 
     Fresh pages cost as much as a pass over them. Recycling them here lets operators return
-    new arrays and hold no buffers, so that threads can share them.
+    new arrays and hold no buffers, so that threads can share them. An empty dictionary given
+    as `pool` carries the memory from one block to the next.
     """
-    token = _buffers.set({} if _buffers.get() is None else _buffers.get())
+    pool = _buffers.get() if pool is None else pool
+    token = _buffers.set({} if pool is None else pool)
     try:
         yield
     finally:
@@ -86,13 +89,37 @@ def reals(x: Array) -> Array:
     return x.reshape(-1).view(x.real.dtype) if x.dtype.kind == "c" else x.reshape(-1)
 
 
+def _tile(y: Array) -> tuple[int, int, int]:
+    """The shape of a tile of y's real view: rows, columns, and parts of a number."""
+    parts = 1 + (y.dtype.kind == "c")
+    return -(-_TILE // (y.shape[1] * parts)), y.shape[1], parts
+
+
+def _tiled(factors: Scalars, y: Array) -> Array:
+    tile = np.empty(_tile(y))
+    tile[...] = np.asarray(factors)[..., None]
+    return tile.reshape(-1)
+
+
 def axpby(a: Scalars, x: Array, b: Scalars, y: Array) -> Array:
     """Set y to a x + b y and return it. With a scalar b of zero, y is not read."""
-    if isinstance(a, np.ndarray) or isinstance(b, np.ndarray):
-        return np.add(a * x, b * y if np.any(b) else 0, out=y)
     flat = reals(y)
-    parallel(kernels.combine, flat.size, 1, float(a), reals(x), float(b), flat)
+    if not (isinstance(a, np.ndarray) or isinstance(b, np.ndarray)):
+        parallel(kernels.combine, flat.size, 1, float(a), reals(x), float(b), flat)
+    elif flat.size:
+        a, b = _tiled(a, y), _tiled(b, y) if isinstance(b, np.ndarray) or b else np.empty(0)
+        parallel(kernels.combine_tiles, -(-flat.size // a.size), a.size, a, reals(x), b, flat)
     return y
+
+
+def advance(a: Scalars, x: Array, y: Array) -> Scalars:
+    """Add a x to y and return y's new norm, in one pass."""
+    if y.ndim == 2:
+        return norm(axpby(a, x, 1, y))
+    flat = reals(y)
+    sums = np.empty(blocks(flat.size))
+    parallel(kernels.combine_squares, sums.size, kernels.BLOCK, float(a), reals(x), flat, sums)
+    return _total(sums) ** 0.5
 
 
 def scaled(a: Scalars, x: Array, dtype: DTypeLike | None = None) -> Array:
@@ -105,19 +132,35 @@ def blocks(size: int) -> int:
     return -(-size // kernels.BLOCK)
 
 
+def _total(sums: Array) -> float:
+    return sums.item() if sums.size == 1 else sum(sums.tolist(), 0.0)
+
+
 def dot(x: Array, y: Array) -> Scalars:
     """The real part of x^H y, summed in float64."""
-    if x.ndim == 2:
-        return np.einsum("ij,ij->j", x.conj() if x.dtype.kind == "c" else x, y).real
-    x, y = reals(x), reals(y)
-    sums = np.empty(blocks(x.size))
-    parallel(kernels.dots, sums.size, kernels.BLOCK, x, y, sums)
-    return math.fsum(sums) if sums.size == 1 else float(sums.sum())
+    u, v = reals(x), reals(y)
+    if x.ndim != 2:
+        sums = np.empty(blocks(u.size))
+        parallel(kernels.dots, sums.size, kernels.BLOCK, u, v, sums)
+        return _total(sums)
+    if not u.size:
+        return np.zeros(x.shape[1])
+    width = math.prod(tile := _tile(x))
+    sums = np.zeros((-(-u.size // (width * kernels.TILES)), width))
+    parallel(kernels.dots_tiles, len(sums), width * kernels.TILES, u, v, sums)
+    return np.einsum("ijk->j", sums.reshape(-1, *tile[1:]))
 
 
 def norm(x: Array) -> Scalars:
-    """The Euclidean norm."""
-    return dot(x, x) ** 0.5
+    """The Euclidean norm, even where its square is out of range."""
+    size = dot(x, x) ** 0.5
+    safe = (size > 1e-140) & (size < 1e140)
+    if safe.all() if x.ndim == 2 else safe:
+        return size
+    unit = 2.0 ** np.frexp(largest(x))[1].clip(-1000, 1000)
+    x = scaled(1 / unit, x, np.result_type(x, float))
+    size = unit * dot(x, x) ** 0.5
+    return size if x.ndim == 2 else float(size)
 
 
 def largest(x: Array) -> Scalars:

@@ -8,6 +8,7 @@ import numpy as np
 from opsolve.kernels.jit import Array, kernel
 
 BLOCK = 8192
+TILES = 128
 _HIGHEST = np.iinfo(np.int64).max
 
 
@@ -32,6 +33,44 @@ def dots(start: int, stop: int, x: Array, y: Array, out: Array) -> None:
         for i in range(u.size):
             total += np.float64(u[i]) * np.float64(v[i])
         out[block] = total
+
+
+@kernel
+def combine_squares(start: int, stop: int, a: float, x: Array, y: Array, out: Array) -> None:
+    """y += a x, and the sum of the new y's squares over each block."""
+    for block in range(start, stop):
+        u, v = x[block * BLOCK : (block + 1) * BLOCK], y[block * BLOCK : (block + 1) * BLOCK]
+        total = 0.0
+        for i in range(v.size):
+            value = v[i] + a * u[i]
+            v[i] = value
+            total += value * value
+        out[block] = total
+
+
+@kernel
+def combine_tiles(start: int, stop: int, a: Array, x: Array, b: Array, y: Array) -> None:
+    """As `combine`, with factors that repeat in tiles; with an empty b, y is not read."""
+    for tile in range(start, stop):
+        u, v = x[tile * a.size : (tile + 1) * a.size], y[tile * a.size : (tile + 1) * a.size]
+        if b.size:
+            for i in range(v.size):
+                v[i] = a[i] * u[i] + b[i] * v[i]
+        else:
+            for i in range(v.size):
+                v[i] = a[i] * u[i]
+
+
+@kernel
+def dots_tiles(start: int, stop: int, x: Array, y: Array, out: Array) -> None:
+    """Add x y over each block of `TILES` tiles, place by place, to a row of `out`."""
+    width = out.shape[1]
+    for block in range(start, stop):
+        sums = out[block]
+        for tile in range(block * TILES, min((block + 1) * TILES, -(-x.size // width))):
+            u, v = x[tile * width : (tile + 1) * width], y[tile * width : (tile + 1) * width]
+            for i in range(u.size):
+                sums[i] += np.float64(u[i]) * np.float64(v[i])
 
 
 @kernel

@@ -1,10 +1,10 @@
 """The one loop around every method: stopping, history, callbacks and progress."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,10 +13,11 @@ from opsolve.core.vectors import Scalars
 from opsolve.kernels.jit import Array
 from opsolve.solvers.methods import Step
 from opsolve.solvers.progress import Progress
-from opsolve.solvers.result import State
+from opsolve.solvers.result import State, as_history
 from opsolve.solvers.stopping import Goal, Judge, Verdict
 
-HISTORY = np.dtype([("error", float), ("gradient", float)])
+T = TypeVar("T")
+Method = Callable[[Scalars], Iterator[Step]]
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,13 @@ class Controls:
     maxiter: int | None = None
     callback: Callable[[State], object] | None = None
     progress: bool | None = None
+    stop: int | None = None
+    stepwise: bool = False  # Whether `steps` yields its states.
+
+    @property
+    def watched(self) -> bool:
+        """Whether someone wants each iterate."""
+        return self.stepwise or self.callback is not None
 
 
 class Outcome(NamedTuple):
@@ -34,55 +42,86 @@ class Outcome(NamedTuple):
     history: np.recarray
 
 
-def drive(
-    method: Callable[[Scalars], Iterator[Step]],
+def steps(
+    method: Method,
     x: Array,
     goal: Goal,
     controls: Controls,
     solution: Callable[[], Array],
-) -> Outcome:
+    unit: Scalars = 1.0,
+) -> Generator[State, None, Outcome]:
     """Run `method(live)`, which updates x in place, until every column has a verdict.
 
-    `solution()` gives a new array of the user's x.
+    `solution()` gives a new array of the user's x, and `unit` is what the data were divided by.
     """
     live = np.ones(x.shape[1]) if x.ndim == 2 else 1.0
     judges = [Judge(goal) for _ in range(np.size(live))]
-    measure = vectors.norm if goal.span is None else vectors.largest
-    maxiter = controls.maxiter
+    # Here x only sets the rounding level, so one pass over it is enough.
+    pointwise = goal.clustered and goal.span is not None
+    measure = vectors.largest if pointwise else vectors.norm
+    maxiter = controls.stop if controls.maxiter is None else controls.maxiter
     if maxiter is None:
-        maxiter = 1000 if goal.clustered else min(max(100 * len(x), 2000), 100_000)
-    history, error, size = [], math.inf, None
+        maxiter = 1000 if goal.clustered else min(max(100 * len(x), 10_000), 100_000)
+    history, size = [], None
     with closing(Progress(controls.progress, goal.tol)) as progress:
-        for iteration, step in enumerate(method(live)):
-            if size is None or goal.span is None:  # With a span, x only sets the rounding level.
+        iteration = 0
+        for step in method(live):
+            if size is None or not pointwise:
                 size = measure(x)
-            columns = _by_column(live, measure(step.z), step.gamma, step.residual, size, *step[3:])
-            for k, (judge, (*sizes, diagonal, coupling)) in enumerate(
-                zip(judges, columns, strict=True)
-            ):
+            z = abs(step.gradient) if step.z is None else step.factor * measure(step.z)
+            columns = _by_column(live, size, z, step.gradient, step.residual, step.rho, step.theta)
+            for k, (judge, column) in enumerate(zip(judges, columns, strict=True)):
                 if judge.verdict is None:
-                    if iteration:
-                        judge.extend(diagonal, coupling)
-                    judge.judge(*sizes)
+                    judge.judge(*column)
                 if judge.verdict is not None and isinstance(live, np.ndarray):
                     live[k] = 0
             error = max((judge.error for judge in judges), default=0.0)
             if iteration:
-                history.append((error, max(abs(column[1]) for column in columns) ** 0.5))
+                norms = step.gradient, step.residual, math.nan if pointwise else size
+                history.append((error, *(_overall(unit * norm) for norm in norms)))
                 progress.update(iteration, error)
+            if iteration and controls.watched:
+                state = State(solution(), iteration, *history[-1][:3])
                 if controls.callback is not None:
-                    controls.callback(State(solution(), iteration, error))
-            if iteration == maxiter or all(judge.verdict for judge in judges):
+                    controls.callback(state)
+                if controls.stepwise:
+                    yield state
+            if iteration in (maxiter, controls.stop) or all(judge.verdict for judge in judges):
                 break
-            del step
-    verdict = worst([judge.verdict or Verdict.MAXITER for judge in judges])
-    return Outcome(verdict, error, np.array(history, HISTORY).view(np.recarray))
+            iteration += 1
+            del step  # Its vector can then be reused.
+    unfinished = Verdict.STOPPED if iteration == controls.stop else Verdict.MAXITER
+    verdicts = [judge.verdict or unfinished for judge in judges]
+    return Outcome(worst(verdicts), error, as_history(history))
 
 
-def _by_column(live: Scalars, *values: Scalars) -> list[tuple]:
+def drive(
+    method: Method, x: Array, goal: Goal, controls: Controls, solution: Callable[[], Array]
+) -> Outcome:
+    """Run `steps` to the end."""
+    return finished(steps(method, x, goal, controls, solution))
+
+
+def finished(run: Generator[Any, None, T]) -> T:
+    """Exhaust a generator, and return what it returns."""
+    try:
+        while True:
+            next(run)
+    except StopIteration as end:
+        return end.value
+
+
+def _by_column(live: Scalars, *values: Scalars) -> list:
     if not isinstance(live, np.ndarray):
         return [values]
-    return list(zip(*(np.broadcast_to(v, live.shape).tolist() for v in values), strict=True))
+    table = np.empty((len(values), live.size))
+    for row, value in zip(table, values, strict=True):
+        row[:] = value
+    return table.T.tolist()
+
+
+def _overall(norms: Scalars) -> float:
+    return math.hypot(*norms.tolist()) if isinstance(norms, np.ndarray) else abs(norms)
 
 
 def worst(verdicts: list[Verdict]) -> Verdict:

@@ -6,6 +6,13 @@ import numpy as np
 
 from opsolve.kernels.jit import Array
 
+_RECORD = np.dtype([(name, float) for name in ("error", "gradient", "residual", "solution")])
+
+
+def as_history(rows: list[tuple[float, ...]]) -> np.recarray:
+    """The table that `Result.history` holds."""
+    return np.array(rows, _RECORD).view(np.recarray)
+
 
 class ConvergenceWarning(UserWarning):
     """A solve ended without reaching `tol`."""
@@ -13,11 +20,16 @@ class ConvergenceWarning(UserWarning):
 
 @dataclass(frozen=True, eq=False)
 class State:
-    """What a callback gets after each iteration. `x` is a copy, safe to keep."""
+    """What a callback, or a loop over `iterate`, gets after each iteration.
+
+    `x` is a copy, safe to keep. The last three fields are as in `Result.history`.
+    """
 
     x: Array = field(repr=False)
     iteration: int
     error: float
+    gradient: float
+    residual: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +41,7 @@ class Result:
     x
         The solution.
     converged, reason
-        Whether the estimated error reached `tol`, and why the solve ended.
+        Whether the estimated error reached `tol` (or the solve reached `stop`), and why it ended.
     error
         The estimated error, in the terms of `tol`.
     iterations
@@ -37,10 +49,13 @@ class Result:
     lam
         The regulariser's weight.
     method, preconditioner, note
-        What ran ("multigrid", "user" or "none" for the preconditioner), and why.
+        What ran, and why. The preconditioner is "multigrid", "sketch", "dct", "fft",
+        "column scaling", "user" or "none".
     history
-        One record a step, for the worst column: the estimated `error`, and `gradient`, the
-        norm of the normal equations' residual as the preconditioner measures it.
+        One record a step: the worst column's estimated `error`, and three norms over all
+        columns. `gradient` is that of the normal equations' residual, as the preconditioner
+        measures it; `residual` is the root of twice the objective (NaN under "cg"); and
+        `solution` is that of x (under multigrid, of the cells solved for; NaN when inpainting).
     unfilled
         From `Inpainter`: true where no known pixel could reach; None if all was filled.
     """

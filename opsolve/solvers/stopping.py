@@ -1,9 +1,10 @@
 """Estimate the error of x, and decide when to stop.
 
-The error is (M N)^-1 z, so it is about |z| / theta, where theta is the least eigenvalue of M N.
-The iteration's own Lanczos matrix gives theta, but only for the directions that it has met.
-Unless the preconditioner vouches that none is hiding, the residual must also be small enough
-to have shown any direction up to a condition number of `VISIBLE`.
+The error is (M N)^-1 z, so it is about |z| / low, where low is the least eigenvalue of M N.
+The iteration's own Lanczos matrix gives low, but only for the directions that it has met. So
+unless the preconditioner vouches that none is hiding, a solve also goes on until a direction
+with a singular value `VISIBLE` times below the largest would have shown, or until its gradient
+is rounding error. Last, the error that rounding leaves in x decides the verdict.
 """
 
 import enum
@@ -11,9 +12,10 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import eigvalsh_tridiagonal
+from scipy.linalg.lapack import dstebz
 
 VISIBLE = 1e6
+LEEWAY = 5.0  # Bounds for the worst case may exceed tol by this factor.
 _SAFETY = 2.5
 
 
@@ -21,15 +23,21 @@ class Verdict(enum.Enum):
     """Why a solve ended. The order is from best to worst."""
 
     CONVERGED = "the estimated error is within tol"
+    STOPPED = "stopped early, as stop asked"
     ROUNDING = (
         "rounding errors make tol unreachable: the problem is too ill-conditioned for this "
         "precision; loosen tol, rescale the unknowns or regularise"
     )
     MAXITER = "maxiter was reached; raise it, loosen tol, regularise or give a preconditioner"
     BREAKDOWN = (
-        "the iteration broke down: an operator gave NaN or infinity, the preconditioner is not "
-        "positive definite, or the problem is too ill-conditioned for float64"
+        "the iteration broke down: an operator gave NaN or infinity or has a scale beyond "
+        "float64's range, or the preconditioner is singular or not positive definite"
     )
+
+    @property
+    def success(self) -> bool:
+        """Whether x is what was asked for."""
+        return self in (Verdict.CONVERGED, Verdict.STOPPED)
 
 
 @dataclass(frozen=True)
@@ -41,83 +49,94 @@ class Goal:
     unit: float = float(np.finfo(float).eps)  # The operators' rounding unit.
     clustered: bool = False  # The preconditioner leaves no eigenvalue far below the others.
     least: float = 0.0  # A lower bound on the eigenvalues.
+    jitter: float = 0.0  # If measured: the rounding error of z, for an r (in CG, an x) of norm 1.
+
+
+class Spectrum:
+    """The extreme singular values of the bidiagonal matrix that a method builds."""
+
+    def __init__(self) -> None:
+        self._entries: list[float] = []
+        self.steps, self.refreshed = 0, 0
+        self.low, self.high = math.inf, 0.0  # `low` is too high until `refresh` is called.
+
+    def extend(self, rho: float, theta: float) -> None:
+        self.high = max(self.high, math.hypot(rho, self._entries[-1] if self.steps else 0))
+        self.low = min(self.low, rho)
+        self._entries += rho, theta
+        self.steps += 1
+
+    def refresh(self) -> None:
+        # Bisection on the Golub-Kahan form finds even a tiny singular value to full precision.
+        k, entries = self.steps, np.divide(self._entries[:-1], self.high)
+        low = dstebz(np.zeros(2 * k), entries, 3, 0, 0, k + 1, k + 1, 1e-22, "E")[1][0]
+        self.low, self.refreshed = max(float(low), 1e-20) * self.high, k
 
 
 class Judge:
-    """Follows one column's iteration."""
+    """Follows one column's iteration, through the norms of its vectors."""
 
     def __init__(self, goal: Goal) -> None:
-        self.goal, self.verdict, self.error = goal, None, math.inf
-        self.verdict: Verdict | None
-        self._diagonal: list[float] = []
-        self._couplings: list[float] = []
-        self._low, self._high, self._fresh = math.inf, 0.0, 0
-        self._best, self._best_at, self._start = math.inf, 0, 0.0
+        self.goal, self.error, self._spectrum = goal, math.inf, Spectrum()
+        self.verdict: Verdict | None = None
+        self._peak, self._best, self._best_at, self._stretch = 0.0, math.inf, -1, 0.0
 
-    def extend(self, diagonal: float, coupling: float) -> None:
-        """Take in one step's Lanczos entries."""
-        if not 0 < diagonal < math.inf or not math.isfinite(coupling):
-            self.verdict = Verdict.BREAKDOWN
-        self._diagonal.append(diagonal)
-        self._couplings.append(coupling)
-        self._low, self._high = min(self._low, diagonal), max(self._high, diagonal)
-
-    def judge(self, z: float, gamma: float, residual: float | None, x: float) -> None:
-        """Update the error estimate and the verdict, from the sizes of z and x."""
-        steps = len(self._diagonal)
-        self._start = self._start if steps else x
-        if not (math.isfinite(z) and 0 <= gamma < math.inf):
-            self.verdict = Verdict.BREAKDOWN
-        elif z == 0 and not steps:
+    def judge(
+        self, x: float, z: float, gradient: float, residual: float, rho: float, theta: float
+    ) -> None:
+        """Take in a step, or first the start; update the error estimate and the verdict."""
+        spectrum, started = self._spectrum, self._best_at >= 0
+        finite = math.isfinite(x + z + gradient + rho + theta)
+        if not finite or gradient < 0 or (started and rho <= 0) or (z > 0 and gradient == 0):
+            self.verdict, self.error = Verdict.BREAKDOWN, math.inf
+            return
+        if started:
+            spectrum.extend(rho, theta)
+        elif z == 0:
             self.verdict, self.error = Verdict.CONVERGED, 0.0
-        elif steps and self.verdict is None:
-            if gamma < self._best:
-                self._best, self._best_at = gamma, steps
-            # Theta only falls, so an old value is enough to tell that the goal is not yet met.
-            if self._decide(z, gamma, residual, x) or steps > 1.1 * self._fresh:
-                self._refresh()
-                self.verdict = self._decide(z, gamma, residual, x)
+        if gradient < self._best:
+            self._best, self._best_at = gradient, spectrum.steps
+        self._peak = max(self._peak, x)
+        if gradient:  # How far the preconditioner's root lengthens a vector; 1 without one.
+            self._stretch = max(self._stretch, z / gradient)
+        rule = self._trusting if self.goal.clustered else self._wary
+        sizes = (self.goal.span or x or math.ulp(0)), z, gradient, residual
+        # `low` only falls, so an old value is enough to tell that the goal is not yet met.
+        if started and (rule(*sizes) or spectrum.steps > 1.1 * spectrum.refreshed):
+            spectrum.refresh()
+            self.verdict = rule(*sizes)
 
-    def _refresh(self) -> None:
-        self._fresh = len(self._diagonal)
-        matrix = np.divide(self._diagonal, self._high), np.divide(self._couplings[:-1], self._high)
-        low = eigvalsh_tridiagonal(*matrix, "i", (0, 0), check_finite=False, tol=1e-20)[0]
-        self._low = max(float(low), 1e-20) * self._high
-
-    def _decide(self, z: float, gamma: float, residual: float | None, x: float) -> Verdict | None:
-        goal, steps, high = self.goal, len(self._diagonal), self._high
-        size, low = goal.span or x or math.ulp(0), max(self._low, goal.least)
-        self.error = _SAFETY * z / low / size
-        reach = goal.unit * max(x, self._start)  # How well x can be stored.
-        if goal.clustered:
-            if self.error > max(goal.tol, reach / size):
-                return None
-            return Verdict.CONVERGED if reach <= 10 * goal.tol * size else Verdict.ROUNDING
-        # `slack` is how far the residual stands above its own rounding errors, and `noise` is
-        # the error that those leave in x.
-        if residual is None:
-            slack, noise = z / (high * reach or math.ulp(0)), reach * high / low
-            shown = False
-        else:
-            slack = math.sqrt(gamma / high) / (goal.unit * residual or math.ulp(0))
-            if goal.span is None:
-                slack = min(
-                    slack,
-                    residual * self._length(z, gamma) / (math.sqrt(high) * reach or math.ulp(0)),
-                )
-            noise = math.sqrt(high / low) * reach
-            noise += goal.unit * residual * math.sqrt(high) * self._length(z, gamma) / low
-            shown = residual * self._length(z, gamma) * VISIBLE <= 10 * goal.tol * size * math.sqrt(
-                high
-            )
-        shown = shown or z <= goal.tol * size * max(goal.least, 10 * high / VISIBLE**2)
-        stalled = slack < 1e3 and steps - self._best_at > 10 + steps // 4
-        if not (slack <= 4 or stalled or (shown and self.error <= goal.tol)):
+    def _trusting(self, size: float, z: float, gradient: float, residual: float) -> Verdict | None:
+        """The rule when no direction can be hiding."""
+        goal, low = self.goal, self._spectrum.low
+        self.error, storage = _SAFETY * z / low / low / size, goal.unit * self._peak / size
+        if self.error > max(goal.tol, storage):
             return None
-        self.error = max(self.error, noise / size / 4)
-        return Verdict.CONVERGED if self.error <= 4 * goal.tol else Verdict.ROUNDING
+        return Verdict.CONVERGED if storage <= 10 * goal.tol else Verdict.ROUNDING
 
-    @staticmethod
-    def _length(z: float, gamma: float) -> float:
-        """The preconditioner's local scale, from residuals to x; 1 without one."""
-        return z / math.sqrt(gamma) if gamma else 1.0
+    def _wary(self, size: float, z: float, gradient: float, residual: float) -> Verdict | None:
+        """The rule when one can. `low` and `high` are singular values, not their squares."""
+        goal, spectrum, known = self.goal, self._spectrum, math.sqrt(self.goal.least)
+        low, high = max(spectrum.low, known), spectrum.high
+        normal = math.isnan(residual)
+        misfit = math.inf if normal else self._stretch * residual
+
+        def bound(sigma: float) -> float:
+            """The relative error, if no singular value is below sigma."""
+            return min(z / sigma, misfit) / sigma / size
+
+        # `floor` is the rounding error of z, and `noise` the error that rounding leaves in x.
+        storage = goal.unit * self._peak
+        if normal:
+            floor = max(storage * high * high, goal.jitter * self._peak)
+        else:
+            floor = max(goal.unit * high * misfit, goal.jitter * residual)
+        noise = (storage * high + floor / low) / low / size
+        stalled = spectrum.steps - self._best_at > 10 + spectrum.steps // 4
+        spent = z <= (100 if stalled else 4) * floor or misfit <= high * storage
+        self.error = _SAFETY * bound(low)
+        shown = bound(max(high / VISIBLE, known)) <= LEEWAY * goal.tol
+        if not (spent or (shown and self.error <= goal.tol)):
+            return None
+        self.error = max(bound(low) if spent else self.error, noise)
+        return Verdict.CONVERGED if self.error <= LEEWAY * goal.tol else Verdict.ROUNDING

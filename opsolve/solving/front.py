@@ -1,20 +1,18 @@
-"""`solve`, and the checks of its arguments."""
+"""`solve` and `iterate`."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from opsolve.core import algebra, vectors
-from opsolve.core.checks import Shape, as_amount, as_choice, as_count, as_finite, broadcast
-from opsolve.core.foreign import asoperator
-from opsolve.core.operator import Operator
-from opsolve.kernels.jit import Array
-from opsolve.solvers.driver import Controls
+from opsolve.core import vectors
+from opsolve.solvers.driver import finished
 from opsolve.solvers.result import ConvergenceWarning, Result, State
-from opsolve.solving.problem import METHODS, Problem
+from opsolve.solving.request import Request, as_controls, as_lam, as_request, on_grid
+
+__all__ = ["as_controls", "as_lam", "iterate", "on_grid", "solve", "warn_if_unconverged"]
 
 
 def solve(
@@ -27,9 +25,11 @@ def solve(
     prior: ArrayLike | None = None,
     x0: ArrayLike | None = None,
     method: str = "auto",
+    postconditioner: Any = None,
     preconditioner: Any = "auto",
     tol: float | None = None,
     maxiter: int | None = None,
+    stop: int | None = None,
     callback: Callable[[State], object] | None = None,
     progress: bool | None = None,
 ) -> Result:
@@ -53,13 +53,19 @@ def solve(
     prior, x0
         What the penalty pulls x towards, and where the iteration starts.
     method
-        "cgls", "cg" (on the lazy normal operator) or "auto".
+        "cgls", "lsqr", "lsmr", "cg" (on the lazy normal operator), "sd" (steepest descent),
+        "svd" (direct, for small problems) or "auto".
+    postconditioner
+        An operator S, invertible or wide and onto: the method then runs on z, where x = S z.
     preconditioner
         "auto", None, or a positive definite operator that stands for the normal one's inverse.
     tol
         The relative error of x to aim at: by default 1e-6, or 1e-4 in float32.
     maxiter
         A safety limit. Reaching it gives `converged=False` and a `ConvergenceWarning`.
+    stop
+        Regularise by stopping after this many steps; under "svd", by keeping this many
+        singular values.
     callback
         Called with a `State` after each iteration.
     progress
@@ -72,102 +78,57 @@ def solve(
     >>> ops.solve(A, [0, 3], regularizer=ops.Gradient(4), lam=0).x.round(6)
     array([0., 1., 2., 3.])
     """
-    A, data = asoperator(A, name="A"), as_finite(data, "data")
-    A, G, lam = _penalty(A, regularizer, lam)
-    if data.shape[:-1] != A.out_shape:
-        A = algebra.adopt(A, 1, data.shape)
-    if A.out_shape not in (data.shape, data.shape[:-1]):
-        raise ValueError(f"data has shape {data.shape}, but A gives {A.out_shape}")
-    shape = A.in_shape + data.shape[len(A.out_shape) :]
-    if weights is not None:
-        weights = broadcast(
-            as_finite(weights, "weights", real=True).astype(float), A.out_shape, "weights"
-        )
-        if (weights < 0).any():
-            raise ValueError("weights must not be negative")
-    prior, x0 = (
-        _like_x(value, name, A.in_shape, shape) for name, value in (("prior", prior), ("x0", x0))
+    request = as_request(
+        A,
+        data,
+        regularizer=regularizer,
+        lam=lam,
+        weights=weights,
+        prior=prior,
+        x0=x0,
+        method=method,
+        postconditioner=postconditioner,
+        preconditioner=preconditioner,
+        tol=tol,
+        maxiter=maxiter,
+        stop=stop,
+        callback=callback,
+        progress=progress,
     )
-    if prior is not None and G is None:
-        raise ValueError("prior needs a penalty to pull x towards it: give lam")
-    if x0 is not None and prior is None:
-        # With nothing to fit the answer is zero, which no iteration reaches in relative terms.
-        x0 = x0 * np.any(data, axis=tuple(range(len(A.out_shape))))
-    if lam == 0 and isinstance(G, algebra.Identity):
-        G = None
-        if prior is not None:  # From there, plain iterations reach the nearest best fit.
-            prior, x0, preconditioner = None, prior, None
-    if isinstance(preconditioner, str):
-        as_choice(preconditioner, "preconditioner", ["auto"])
-    elif preconditioner is not None:
-        preconditioner = on_grid(preconditioner, "preconditioner", A.in_shape, sides=(0, 1))
-    controls = as_controls(maxiter, callback, progress)
-    is_complex = any(
-        thing is not None and thing.dtype.kind == "c" for thing in (data, A, G, prior, x0)
-    ) or (isinstance(preconditioner, Operator) and preconditioner.dtype.kind == "c")
-    work, kept = (
-        np.result_type(t, np.complex64 if is_complex else np.float32) for t in (float, data)
-    )
-    x0 = None if x0 is None else x0.astype(work, copy=False)
     with vectors.scratch():
-        problem = Problem(
-            A, G, lam, weights, prior, as_choice(method, "method", METHODS), preconditioner
-        )
-        single = np.finfo(kept).bits == 32 or problem.objective.unit > 1e-10
-        tol = (1e-4 if single else 1e-6) if tol is None else as_amount(tol, "tol", positive=True)
-        result = problem.solve(
-            data.astype(work, copy=False),
-            tol,
-            controls,
-            x0,
-            finish=lambda x: x.astype(kept, copy=False),
-        )
+        result = finished(request.steps())
     warn_if_unconverged(result)
     return result
 
 
-def _penalty(A: Operator, regularizer: Any, lam: Any) -> tuple[Operator, Operator | None, float]:
-    if regularizer is None:
-        if lam is None:
-            return A, None, 0.0
-        return A, algebra.Identity(A.in_shape), as_lam(lam)
-    if lam is None:
-        raise ValueError("a regularizer needs lam: a positive weight, or 0 for exact interpolation")
-    G = asoperator(regularizer, name="regularizer")
-    A = algebra.adopt(A, 0, G.in_shape)
-    return A, on_grid(G, "regularizer", A.in_shape), as_lam(lam)
+def iterate(A: Any, data: ArrayLike, **options: Any) -> Iterator[State]:
+    """Run `solve` step by step: yield a `State` after each iteration, until it would end.
+
+    It takes the same arguments, and checks them at once. Leave the loop whenever you like.
+
+    Examples
+    --------
+    >>> import opsolve as ops
+    >>> for state in ops.iterate([[1, 0], [0, 2]], [1, 2], method="cgls", stop=2):
+    ...     print(state.iteration, state.x.round(2))
+    1 [0.26 1.05]
+    2 [1. 1.]
+    """
+    request = as_request(A, data, **options)
+    request = replace(request, controls=replace(request.controls, stepwise=True))
+    return _states(request.steps())
 
 
-def as_lam(lam: Any) -> float:
-    if isinstance(lam, str):
-        raise ValueError(f"lam must be a number: a positive weight, or 0; got {lam!r}")
-    return as_amount(lam, "lam")
-
-
-def on_grid(thing: Any, name: str, shape: Shape, sides: tuple[int, ...] = (0,)) -> Operator:
-    operator = asoperator(thing, name=name)
-    for side in sides:
-        operator = algebra.adopt(operator, side, shape)
-        if (found := operator._sides(False)[side]) != shape:
-            raise ValueError(f"{name} works on shape {found}, but x has shape {shape}")
-    return operator
-
-
-def _like_x(value: ArrayLike | None, name: str, grid: Shape, shape: Shape) -> Array | None:
-    """A float64 array of x's shape; one without the axis of columns serves them all."""
-    if value is None:
-        return None
-    array = as_finite(value, name)
-    if array.ndim <= len(grid) < len(shape):
-        array = broadcast(array, grid, name)[..., None]
-    array = broadcast(array, shape, name)
-    return vectors.copy(array, np.result_type(array, float))
-
-
-def as_controls(maxiter: Any, callback: Any, progress: bool | None) -> Controls:
-    if callback is not None and not callable(callback):
-        raise TypeError(f"callback must be a function, got {callback!r}")
-    return Controls(None if maxiter is None else as_count(maxiter, "maxiter"), callback, progress)
+def _states(run: Iterator[State]) -> Iterator[State]:
+    pool: dict = {}
+    while True:
+        try:
+            with vectors.scratch(pool):  # The caller's own code stays outside it.
+                state = next(run)
+        except StopIteration as end:
+            warn_if_unconverged(end.value)
+            return
+        yield state
 
 
 def warn_if_unconverged(result: Result, depth: int = 1) -> None:

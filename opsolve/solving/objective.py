@@ -5,10 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from opsolve.core import algebra
+import numpy as np
+
+from opsolve.core import algebra, vectors
 from opsolve.core.operator import Operator
 from opsolve.kernels.jit import Array
-from opsolve.operators.pointwise import Diagonal, Mask
+from opsolve.operators.pointwise import Diagonal, Mask, per_column
 from opsolve.solving.picks import Picks
 
 
@@ -33,6 +35,16 @@ class Objective:
         """Whether the data are interpolated."""
         return self.G is not None and self.lam == 0
 
+    @property
+    def ridge(self) -> bool:
+        """Whether the penalty is a positive multiple of `|x - prior|^2`."""
+        return isinstance(self.G, algebra.Identity) and self.lam > 0
+
+    @property
+    def real_linear(self) -> bool:
+        """Whether an operator is linear over the reals only."""
+        return self.A._real_linear or (self.G is not None and self.G._real_linear)
+
     @cached_property
     def fit(self) -> Operator:
         """The weighted A."""
@@ -47,6 +59,50 @@ class Objective:
             assert self.picks is not None
             return self.G @ Mask(~self.picks.known)
         return algebra.stack([self.fit, math.sqrt(self.lam) * self.G])
+
+    def flat(self, x: Array) -> Array:
+        """A view of x as a solver's vector."""
+        return x.reshape(self.A.shape[1], *x.shape[len(self.A.in_shape) :])
+
+    def first(self, data: Array, x0: Array | None, centre: float) -> Array:
+        """A new starting x on the grid."""
+        shape = self.A.in_shape + data.shape[len(self.A.out_shape) :]
+        x = vectors.copy(np.broadcast_to(centre if x0 is None else x0, shape), data.dtype)
+        if self.exact and self.picks is not None:
+            self.interpolate(data, x)
+        return x
+
+    def interpolate(self, data: Array, x: Array) -> None:
+        """Put the data into the cells of x that they fix."""
+        assert self.picks is not None
+        np.copyto(x, self.picks.values(data), where=per_column(self.picks.known, x))
+
+    def misfit(self, data: Array, x: Array) -> Array:
+        """The weighted `data - A x`, flat. Rows that a `Mask` drops are not read."""
+        A = self.A
+        misfit = A._apply(data) if isinstance(A, Mask) else vectors.copy(data)
+        if x.any():
+            misfit -= A._apply(x)
+        if self.weights is not None:
+            misfit *= per_column(np.sqrt(self.weights), misfit)
+        return misfit.reshape(A.shape[0], *data.shape[len(A.out_shape) :])
+
+    def penalty(self, x: Array) -> Array:
+        """`G (prior - x)`, flat."""
+        assert self.G is not None
+        return self.G._apply_flat(self.flat(-x if self.prior is None else self.prior - x))
+
+    def residual(self, data: Array, x: Array) -> Array:
+        """The r for which x + d is a minimiser if d minimises |B d - r|."""
+        if self.G is None:
+            return self.misfit(data, x)
+        if self.exact:
+            return self.penalty(x)
+        misfit, penalty = self.misfit(data, x), self.penalty(x)
+        r = vectors.allocate((len(misfit) + len(penalty), *misfit.shape[1:]), x.dtype)
+        r[: len(misfit)] = misfit
+        vectors.axpby(math.sqrt(self.lam), penalty, 0, r[len(misfit) :])
+        return r
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,29 +1,34 @@
 """A problem, set up once and then solved for any data."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from opsolve.core import algebra, vectors
+from opsolve.core import vectors
 from opsolve.core.dottest import verify_adjoints
 from opsolve.core.operator import Operator
 from opsolve.kernels.jit import Array
-from opsolve.operators.pointwise import Mask, per_column
-from opsolve.solvers import methods
-from opsolve.solvers.driver import Controls, Outcome, drive
-from opsolve.solvers.result import Result
-from opsolve.solvers.stopping import Goal, Verdict
+from opsolve.operators.pointwise import Mask
+from opsolve.solvers import driver, methods
+from opsolve.solvers.driver import Controls, Outcome
+from opsolve.solvers.result import Result, State
+from opsolve.solvers.stopping import LEEWAY, Goal, Verdict
+from opsolve.solving import dense, given
+from opsolve.solving.choice import Choice, choose
 from opsolve.solving.grids import GridPlan
 from opsolve.solving.objective import Objective, Start
 from opsolve.solving.picks import as_picks
 
-METHODS = ("auto", "cgls", "cg")
+METHODS = ("auto", *methods.METHODS, "svd")
+_TINY_GRID = 64  # Up to this many cells, the SVD beats multigrid.
 
 
 class Problem:
-    """An `Objective`, with the method and preconditioner chosen for it."""
+    """An `Objective`, with the set-up of each route to its solution, made when first needed."""
 
     def __init__(
         self,
@@ -33,21 +38,18 @@ class Problem:
         weights: Array | None = None,
         prior: Array | None = None,
         method: str = "auto",
-        preconditioner: Operator | str | None = "auto",
+        preconditioner: Choice | str = "auto",
     ) -> None:
         unit = max(verify_adjoints(A, "A"), 0 if G is None else verify_adjoints(G, "regularizer"))
         picks = None if G is None else as_picks(A, weights)
-        self.objective = Objective(A, G, lam, weights, prior, picks, unit)
-        if self.objective.exact and picks is None:
-            raise ValueError(
-                "lam=0 with a regularizer needs an A that picks entries, such as Sample or Mask; "
-                "give a small positive lam, or leave the regularizer out"
-            )
-        plan = GridPlan(self.objective) if isinstance(preconditioner, str) else None
-        self.grid = plan if plan and plan.applies else None
-        self.note, self.unreached = (plan.note, plan.unreached) if plan else ("as asked", None)
-        self._given = preconditioner if isinstance(preconditioner, Operator) else None
-        self.method = ("cg" if self.grid else "cgls") if method == "auto" else method
+        self.objective, self.method = Objective(A, G, lam, weights, prior, picks, unit), method
+        self._work = dense.work(self.objective)
+        self._only_direct = self.objective.exact and picks is None
+        self._asked = preconditioner if isinstance(preconditioner, Choice) else None
+        wanted = self._asked is None and method != "svd" and not self._only_direct
+        self._plan = GridPlan(self.objective) if wanted else None
+        self.grid = self._plan if self._plan and self._plan.applies else None
+        self.unreached = self._plan.unreached if self._plan else None
 
     def solve(
         self,
@@ -58,9 +60,22 @@ class Problem:
         *,
         centre: float = 0.0,
         span: float | None = None,
-        finish: Callable[[Array], Array] = lambda x: x,
     ) -> Result:
-        """Solve for float64 or complex128 data. Rows that a `Mask` drops are never read.
+        """Run `steps` to the end."""
+        return driver.finished(self.steps(data, tol, controls, x0, centre=centre, span=span))
+
+    def steps(
+        self,
+        data: Array,
+        tol: float,
+        controls: Controls,
+        x0: Array | None = None,
+        *,
+        centre: float = 0.0,
+        span: float | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> Generator[State, None, Result]:
+        """A solve for float64 or complex128 data. Rows that a `Mask` drops are never read.
 
         Parameters
         ----------
@@ -68,82 +83,154 @@ class Problem:
             Of several minimisers, the one nearest this constant is found.
         span
             If given, `tol` bounds the largest error as a share of this.
-        finish
-            Turns a solution into what the user gets.
+        dtype
+            The type of x, if not the data's.
         """
+        goal, kept = Goal(tol, span, self.objective.unit), np.dtype(dtype or data.dtype)
+        # A user who limits or watches the steps, or brings a preconditioner, expects steps.
+        free = controls.maxiter is controls.stop is None and not controls.watched
+        free = free and self.method == "auto" and not (self._asked and self._asked.M)
+        note = self._why_direct(controls, free)
+
+        def run() -> Generator[State, None, Result]:
+            why, limited = note, controls
+            if why is None:
+                resort = free and not self.grid and self._work <= dense.AFFORDABLE
+                if resort:  # Iterate only for about as long as the SVD would take.
+                    limited = replace(controls, maxiter=dense.worth(self.objective))
+                result = yield from self._iterative(data, x0, centre, goal, limited, kept)
+                if result.converged or not resort:
+                    return result
+                why = f"{result.method} had not converged after {result.iterations} steps"
+            keep = controls.stop
+            plan = self._dense if keep is None else dense.DensePlan(self.objective, keep)
+            x, outcome = plan.solve(data, x0, centre, goal)
+            return self._result(x.astype(kept, copy=False), outcome, tol, "svd", Choice(note=why))
+
+        return run()
+
+    def _why_direct(self, controls: Controls, free: bool) -> str | None:
+        """The reason to use the SVD, if there is one."""
+        if self.method == "svd":
+            if controls.stepwise:
+                raise ValueError("method='svd' takes no steps; use solve, or an iterative method")
+            if self._work > dense.LARGEST:
+                raise ValueError(
+                    f"method='svd' is for small problems, but A is {self.objective.A.shape}; "
+                    "use 'auto' or 'cgls'"
+                )
+            return "as asked"
+        if self._only_direct:
+            stepping = controls.stop is not None or controls.stepwise
+            if self.method != "auto" or stepping or self._work > dense.AFFORDABLE:
+                raise ValueError(
+                    "lam=0 with a regularizer needs an A that picks entries, such as Sample or "
+                    "Mask, or a problem small enough for method='svd'; give a small positive "
+                    "lam, or leave the regularizer out"
+                )
+            return "only the SVD reaches the limit lam=0 for this A"
+        if free and self._work <= dense.SMALL:
+            tiny = self.objective.A.shape[1] <= _TINY_GRID
+            return "the problem is small" if tiny or not self.grid else None
+        return None
+
+    @cached_property
+    def _dense(self) -> dense.DensePlan:
+        return dense.DensePlan(self.objective)
+
+    @cached_property
+    def _choice(self) -> Choice:
+        """The preconditioner, other than multigrid."""
+        choice = self._asked or choose(self.objective, self._plan.note if self._plan else "")
+        if choice.M is None:
+            return replace(choice, least=self.objective.lam * self.objective.ridge)
+        if self.objective.exact and self.objective.picks is not None:
+            unknown = Mask(~self.objective.picks.known)
+            return replace(choice, M=unknown @ choice.M @ unknown)
+        return choice
+
+    def _iterative(
+        self,
+        data: Array,
+        x0: Array | None,
+        centre: float,
+        goal: Goal,
+        controls: Controls,
+        kept: np.dtype,
+    ) -> Generator[State, None, Result]:
         objective, grid = self.objective, self.grid
-        fused = grid.fused(data, x0, centre) if grid and self.method == "cg" else None
-        start = fused or self._plain(data, x0, centre)
-        origin = centre if x0 is None else x0
-        identity = isinstance(objective.G, algebra.Identity) and start.preconditioner is None
-        goal = Goal(tol, span, objective.unit, grid is not None, objective.lam * identity)
-        x, outcome = self._iterate(
-            start, goal, controls, lambda x: finish(grid.least(x, origin) if grid else x)
-        )
+        method = ("cg" if grid else "cgls") if self.method == "auto" else self.method
+        choice = Choice(None, "multigrid", grid.note, clustered=True) if grid else self._choice
+        fused = grid.fused(data, x0, centre) if grid and method == "cg" else None
+        start = fused or self._plain(data, x0, centre, method)
+        goal = replace(goal, clustered=choice.clustered, least=choice.least)
+        audited = self._asked is not None and choice.M is not None
+        if audited and choice.M is not None and not choice.clustered:
+            back = start.operator if method == "cg" else start.operator.H
+            goal = replace(goal, jitter=given.jitter(back, choice.M))
+
+        def finish(x: Array) -> Array:
+            return grid.least(x, centre if x0 is None else x0) if grid else x
+
+        x, outcome = yield from _run(method, start, goal, controls, finish, kept)
+        if audited and outcome.verdict is Verdict.CONVERGED:
+            residual = objective.residual(data, x)
+            error = 10 * goal.tol + 100 * goal.unit
+            if not given.stationary(objective.B, residual, objective.flat(x), error):
+                outcome = outcome._replace(verdict=Verdict.BREAKDOWN, error=math.inf)
+        return self._result(x.astype(kept, copy=False), outcome, goal.tol, method, choice)
+
+    def _plain(self, data: Array, x0: Array | None, centre: float, method: str) -> Start:
+        """Iterate on whole grids, with the user's own operators."""
+        objective, grid = self.objective, self.grid
+        x = (grid or objective).first(data, x0, centre)
+        B, residual = objective.B, objective.residual(data, x)
+        if method == "cg":
+            B, residual = B.H @ B, B._apply_flat(residual, adjoint=True)
+        M = grid.preconditioner if grid else self._choice.M
+        return Start(B, M, residual, objective.flat(x), lambda v: v.reshape(x.shape).copy())
+
+    def _result(self, x: Array, end: Outcome, tol: float, method: str, choice: Choice) -> Result:
+        verdict, error = end.verdict, end.error
+        if verdict is Verdict.CONVERGED and (storage := np.finfo(x.dtype).eps / 4) > LEEWAY * tol:
+            verdict, error = Verdict.ROUNDING, max(error, float(storage))
         return Result(
             x=x,
-            converged=outcome.verdict is Verdict.CONVERGED,
-            reason=outcome.verdict.value,
-            error=outcome.error,
-            iterations=len(outcome.history),
-            lam=objective.lam,
-            method=self.method,
-            preconditioner="multigrid" if grid else "user" if self._given else "none",
-            note=self.note,
-            history=outcome.history,
+            converged=verdict.success,
+            reason=verdict.value,
+            error=error,
+            iterations=len(end.history),
+            lam=self.objective.lam,
+            method=method,
+            preconditioner=choice.name,
+            note=choice.note,
+            history=end.history,
         )
 
-    def _iterate(
-        self, start: Start, goal: Goal, controls: Controls, finish: Callable[[Array], Array]
-    ) -> tuple[Array, Outcome]:
-        x, residual = start.x, start.residual
-        # Squares of very large or small data would leave float64's range.
-        exponents = np.frexp(vectors.largest(residual))[1]
-        unit = np.ldexp(1.0, np.where(np.abs(exponents) > 100, exponents, 0))
-        if rescaled := bool((unit != 1).any()):
-            x, residual = x / unit, residual / unit
-            goal = replace(goal, span=goal.span and goal.span / float(unit))
 
-        def solution() -> Array:
-            return finish(start.grid(x * unit if rescaled else x))
+def _run(
+    method: str,
+    start: Start,
+    goal: Goal,
+    controls: Controls,
+    finish: Callable[[Array], Array],
+    kept: np.dtype,
+) -> Generator[State, None, tuple[Array, Outcome]]:
+    x, residual = start.x, start.residual
+    # Squares of very large or small data would leave float64's range.
+    exponents = np.frexp(vectors.largest(residual))[1]
+    unit = 1.0
+    if rescaled := bool((np.abs(exponents) > 100).any()):
+        unit = np.ldexp(0.5, exponents)
+        x, residual = x / unit, residual / unit
+        goal = replace(goal, span=goal.span and goal.span / float(unit))
 
-        method = getattr(methods, self.method)
-        outcome = drive(
-            lambda live: method(start.operator, residual, start.preconditioner, x, live),
-            *(x, goal, controls, solution),
-        )
-        outcome.history["gradient"] *= unit.max(initial=0)
-        return solution(), outcome
+    def solution() -> Array:
+        return finish(start.grid(x * unit if rescaled else x))
 
-    def _plain(self, data: Array, x0: Array | None, centre: float) -> Start:
-        """Iterate on whole grids, with the user's own operators."""
-        objective = self.objective
-        A, G, picks, prior = objective.A, objective.G, objective.picks, objective.prior
-        columns = data.shape[len(A.out_shape) :]
-        if self.grid:
-            x = self.grid.first(data, x0, centre)
-        else:
-            x = np.broadcast_to(centre if x0 is None else x0, A.in_shape + columns)
-            x = vectors.copy(x, data.dtype)
-            if picks and objective.exact:
-                np.copyto(x, picks.values(data), where=per_column(picks.known, x))
-        rows = []
-        if not objective.exact:
-            misfit = A._apply(data) if isinstance(A, Mask) else vectors.copy(data)
-            misfit -= A._apply(x) if x.any() else 0
-            if objective.weights is not None:
-                misfit *= per_column(np.sqrt(objective.weights), misfit)
-            rows.append(misfit.reshape(A.shape[0], *columns))
-        if G is not None:
-            penalty = G._apply(-x if prior is None else prior - x)
-            rows.append(math.sqrt(objective.lam or 1) * penalty.reshape(G.shape[0], *columns))
-        B, residual, M = objective.B, np.concatenate(rows), self._given
-        if self.grid:
-            M = self.grid.preconditioner
-        elif M is not None and objective.exact:
-            M = B._parts[-1] @ M @ B._parts[-1]
-        if self.method == "cg":
-            B, residual = B.H @ B, B._apply_flat(residual, adjoint=True)
-        return Start(
-            B, M, residual, x.reshape(A.shape[1], *columns), lambda v: v.reshape(x.shape).copy()
-        )
+    recurrence = methods.METHODS[method]
+    outcome = yield from driver.steps(
+        lambda live: recurrence(start.operator, residual, start.preconditioner, x, live),
+        *(x, goal, controls, lambda: solution().astype(kept, copy=False), unit),
+    )
+    return solution(), outcome

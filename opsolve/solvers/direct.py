@@ -1,0 +1,120 @@
+"""Small problems as dense matrices, and their pseudo-inverses by the SVD."""
+
+import math
+
+import numpy as np
+
+from opsolve.core import vectors
+from opsolve.core.operator import Operator
+from opsolve.kernels.jit import Array
+
+_EPS = float(np.finfo(float).eps)
+
+
+def dense(B: Operator, over_reals: bool = False) -> Array:
+    """B's matrix in double precision; `over_reals`, on real and imaginary parts interleaved."""
+    rows, columns = B.shape
+    if over_reals:
+        return split(B._apply_flat(joined(np.eye(2 * columns))))
+    if rows < columns:
+        return B._apply_flat(np.eye(rows), adjoint=True).conj().T
+    return B._apply_flat(np.eye(columns))
+
+
+def split(v: Array) -> Array:
+    """Complex columns as real ones of twice the length."""
+    return np.stack([v.real, v.imag], axis=1).reshape(2 * len(v), v.shape[1])
+
+
+def joined(v: Array) -> Array:
+    """The inverse of `split`."""
+    return np.ascontiguousarray(v[::2] + 1j * v[1::2])
+
+
+def norms(matrix: Array) -> Array:
+    """The length of each column."""
+    return vectors.norm(np.ascontiguousarray(matrix))
+
+
+def equilibration(lengths: Array, unit: float = _EPS) -> Array:
+    """Factors that give columns of these lengths length 1; 0 for those lost in rounding."""
+    return vectors.ratio(1.0, np.where(lengths > 8 * unit * lengths.max(initial=0), lengths, 0))
+
+
+def without_null(root: Array, null: Array, scale: Array) -> Array:
+    """Take columns from equilibrated unknowns back to the user's, with no part in `null`."""
+    root = scale[:, None] * root
+    if not null.size:
+        return root
+    basis = np.linalg.qr(np.where(scale, scale, scale.max() or 1)[:, None] * null)[0]
+    return root - basis @ (basis.conj().T @ root)
+
+
+class Pseudoinverse:
+    """The least-norm minimiser of |matrix x - b|^2 + lam |x|^2, for any b.
+
+    That is `root @ (left^H b)`, and `root @ root^H` inverts the normal matrix.
+
+    Parameters
+    ----------
+    unit
+        The rounding unit of the matrix's entries.
+    keep
+        How many singular values to keep at most.
+    size
+        The norm beside which singular values are rounding errors, if not the matrix's own.
+    """
+
+    def __init__(
+        self,
+        matrix: Array,
+        unit: float = _EPS,
+        lam: float = 0.0,
+        keep: int | None = None,
+        size: float | None = None,
+    ) -> None:
+        rows, columns = matrix.shape
+        self._matrix, self._unit, self._scale = matrix, unit, np.ones(columns)
+        if rows >= columns and not lam and keep is size is None:
+            # The rank and the accuracy should not depend on the units of the unknowns.
+            scale = equilibration(norms(matrix), unit)
+            if scale.max(initial=0) > 100 * scale[scale > 0].min(initial=math.inf):
+                self._scale, matrix = scale, matrix * scale
+        left, values, right = np.linalg.svd(matrix, full_matrices=False)
+        self._high = size or float(values.max(initial=0))
+        found = np.count_nonzero(values > 8 * unit * math.sqrt(max(rows, columns)) * self._high)
+        self.rank = int(found if keep is None else min(found, keep))
+        self.truncated = self.rank < found
+        right, values = right.conj().T, values[: self.rank]
+        damped = np.hypot(values, math.sqrt(lam))
+        self._low = float(damped.min(initial=math.inf))
+        if lam and self.rank < columns:
+            self._low = math.sqrt(lam)
+        self.left = left[:, : self.rank] * (values / damped)
+        self.root = right[:, : self.rank] / damped
+        if (self._scale != 1).any():
+            self.root = without_null(self.root, right[:, self.rank :], self._scale)
+
+    @property
+    def condition(self) -> float:
+        """The ratio of the extreme singular values kept, after any scaling."""
+        return max(self._high / self._low, 1.0)
+
+    def solve(self, b: Array) -> tuple[Array, Array]:
+        """The minimisers for the columns of b, and the error that rounding leaves in each."""
+        x = self.root @ (self.left.conj().T @ b)
+        scaled = norms(x * vectors.ratio(1.0, self._scale)[:, None])
+        misfit = norms(b - self._matrix @ x) / self._low
+        gain = self._high * norms(self.root).max(initial=0)
+        return x, self._unit * gain * (scaled + misfit)
+
+    def null_space(self) -> Array:
+        """An orthonormal basis of the directions that `solve` leaves at zero."""
+        return np.linalg.qr(self.root, mode="complete")[0][:, self.rank :]
+
+    def null_part(self, x: Array) -> Array:
+        """The projection of x on those directions."""
+        if self.rank == len(x):
+            return np.zeros_like(x)
+        basis = np.linalg.qr(self.root)[0]
+        return x - basis @ (basis.conj().T @ x)

@@ -1,0 +1,63 @@
+"""A user's own pre- or post-conditioner, and the checks that keep it from misleading a solve."""
+
+import numpy as np
+
+from opsolve.core import vectors
+from opsolve.core.dottest import random_vector, verify_adjoints
+from opsolve.core.operator import Operator
+from opsolve.kernels.jit import Array
+from opsolve.solving.choice import Choice
+
+
+def users_choice(
+    M: Operator | str | None, S: Operator | None, method: str, stop: object
+) -> Choice | None:
+    """The preconditioning that the arguments ask for; None if it is left to us."""
+    if S is not None:
+        if isinstance(M, Operator):
+            raise ValueError("give a postconditioner or a preconditioner, not both")
+        if S.shape[0] > S.shape[1]:
+            raise ValueError(
+                f"postconditioner must be invertible, or wide and onto; it has {S.shape[1]} "
+                f"inputs for {S.shape[0]} unknowns"
+            )
+        verify_adjoints(S, "postconditioner")
+        # Any method on B S, mapped back by S, is that method with M = S S^H.
+        return Choice.of(S, "user", "as asked")
+    if isinstance(M, Operator):
+        u, v = _random(M, 0), _random(M, 1)
+        Mu, Mv = M._apply_flat(u), M._apply_flat(v)
+        skew = abs(vectors.dot(v, Mu) - vectors.dot(u, Mv))
+        if not (vectors.dot(u, Mu) > 0 and skew <= 1e-3 * vectors.norm(Mu)):
+            raise ValueError("preconditioner must be Hermitian and positive definite")
+        return Choice(M, "user", "as asked")
+    if M is None:
+        return Choice(note="as asked")
+    if method == "sd" or stop is not None:
+        return Choice(note="steepest descent and early stopping are run as in the textbook")
+    return None
+
+
+def _random(operator: Operator, seed: int) -> Array:
+    is_complex = operator.dtype.kind == "c" or operator._real_linear
+    return random_vector(np.random.default_rng(seed), operator.shape[1], is_complex)
+
+
+def jitter(back: Operator, M: Operator) -> float:
+    """The rounding error of `M @ back` on a unit vector. A good M hides it from the iteration."""
+    v = _random(back, 0)
+    noise = vectors.axpby(-3, back._apply_flat(v), 1, back._apply_flat(3 * v))
+    return vectors.ratio(vectors.norm(M._apply_flat(noise)), 3 * vectors.norm(v))
+
+
+def stationary(B: Operator, residual: Array, x: Array, error: float) -> bool:
+    """Whether the plain gradient is small enough for x to have at most this relative error.
+
+    A singular M hides part of the gradient from the iteration.
+    """
+    v, size = _random(B, 0), 0.0
+    for adjoint in (False, True, False, True):
+        v = B._apply_flat(vectors.scaled(vectors.ratio(1.0, vectors.norm(v)), v), adjoint)
+        size = vectors.norm(v)
+    slope = vectors.ratio(vectors.norm(B._apply_flat(residual, adjoint=True)), size)
+    return bool(np.all(slope <= 10 * error * (size * vectors.norm(x) + vectors.norm(residual))))
