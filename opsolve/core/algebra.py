@@ -4,13 +4,16 @@ import cmath
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
+from scipy.sparse import issparse
 
 from opsolve.core import foreign, vectors
 from opsolve.core.checks import Shape, ShapeLike
+from opsolve.core.filling import Filling
 from opsolve.core.operator import Operator
 from opsolve.core.taps import Taps
 from opsolve.kernels.jit import Array
@@ -34,6 +37,9 @@ class Identity(Operator, native=True):
         return vectors.copy(x)
 
     adjoint = forward
+
+    def _into(self, x: Array, out: Array, adjoint: bool, factor: float, add: bool) -> None:
+        vectors.axpby(factor, x, float(add), out)
 
     @property
     def H(self) -> Operator:
@@ -70,6 +76,9 @@ class Adjoint(Composite, native=True):
     def adjoint(self, y: Array) -> Array:
         return self._parts[0]._apply(y)
 
+    def _into(self, x: Array, out: Array, adjoint: bool, factor: float, add: bool) -> None:
+        self._parts[0]._into(x, out, not adjoint, factor, add)
+
     @property
     def H(self) -> Operator:
         return self._parts[0]
@@ -88,10 +97,10 @@ class Conjugate(Composite, native=True):
         self._adopts = part._adopts
 
     def forward(self, x: Array) -> Array:
-        return self._parts[0]._apply(x.conj()).conj()
+        return np.asarray(self._parts[0]._apply(np.asarray(x.conj())).conj())
 
     def adjoint(self, y: Array) -> Array:
-        return self._parts[0]._apply(y.conj(), adjoint=True).conj()
+        return np.asarray(self._parts[0]._apply(np.asarray(y.conj()), adjoint=True).conj())
 
     def _expression(self) -> str:
         return f"{bracketed(self._parts[0].H, Sum, Product, Scaled)}.T"
@@ -122,11 +131,23 @@ class Reshaped(Composite, native=True):
     def adjoint(self, y: Array) -> Array:
         return self.forward(y, adjoint=True)
 
+    def _into(self, x: Array, out: Array, adjoint: bool, factor: float, add: bool) -> None:
+        columns = x.shape[len(self._sides(adjoint)[0]) :]
+        source, target = (shape + columns for shape in self._parts[0]._sides(adjoint))
+        self._parts[0]._into(x.reshape(source), out.reshape(target), adjoint, factor, add)
+
+    def _column_squares(self, row_weights: Array | None = None) -> Array | None:
+        squares = self._parts[0]._column_squares(row_weights)
+        return None if squares is None else squares.reshape(self.in_shape)
+
+    def _combine_rows(self, mixer: Any) -> Any:
+        return self._parts[0]._combine_rows(mixer)
+
     def _expression(self) -> str:
         return bracketed(self._parts[0], Sum, Product, Scaled)
 
 
-class Scaled(Composite, native=True):
+class Scaled(Composite, Filling):
     def __init__(self, factor: Any, part: Operator) -> None:
         if not cmath.isfinite(factor):
             raise ValueError(f"an operator's factor must be finite, got {factor}")
@@ -137,15 +158,14 @@ class Scaled(Composite, native=True):
         self._adopts, self._picks_entries = part._adopts, part._picks_entries
         self._injective = part._injective and factor != 0
 
-    def forward(self, x: Array) -> Array:
-        y = self._parts[0]._apply(x)
-        return np.multiply(y, self._factor, out=y)
-
-    def adjoint(self, y: Array) -> Array:
-        if isinstance(self._factor, complex):  # It does not commute with a real-linear part.
-            return self._parts[0]._apply(y * self._factor.conjugate(), adjoint=True)
-        x = self._parts[0]._apply(y, adjoint=True)
-        return np.multiply(x, self._factor, out=x)
+    def _fill(self, x: Array, out: Array, adjoint: bool, factor: float, add: bool) -> None:
+        part, own = self._parts[0], self._factor
+        if not isinstance(own, complex):
+            part._into(x, out, adjoint, factor * own, add)
+        elif adjoint:  # A complex factor does not commute with a real-linear part.
+            part._into(np.asarray(x * own.conjugate()), out, True, factor, add)
+        else:
+            vectors.axpby(factor, np.asarray(own * part._apply(x)), float(add), out)
 
     def _taps(self) -> Taps | None:
         taps = self._parts[0]._taps()
@@ -158,12 +178,20 @@ class Scaled(Composite, native=True):
     def _null_degrees(self) -> tuple[float, ...]:
         return self._parts[0]._null_degrees() if self._factor else super()._null_degrees()
 
+    def _column_squares(self, row_weights: Array | None = None) -> Array | None:
+        squares = self._parts[0]._column_squares(row_weights)
+        return None if squares is None else abs(self._factor) ** 2 * squares
+
+    def _combine_rows(self, mixer: Any) -> Any:
+        combined = self._parts[0]._combine_rows(mixer)
+        return None if combined is None else self._factor * combined
+
     def _expression(self) -> str:
         factor = f"({self._factor:g})" if isinstance(self._factor, complex) else f"{self._factor:g}"
         return f"{factor} * {bracketed(self._parts[0], Sum, Product)}"
 
 
-class Sum(Composite, native=True):
+class Sum(Composite, Filling):
     def __init__(self, *terms: Operator) -> None:
         # Flattening keeps a sum built in a loop clear of the recursion limit.
         parts = [p for term in terms for p in (term._parts if isinstance(term, Sum) else [term])]
@@ -171,14 +199,15 @@ class Sum(Composite, native=True):
         super().__init__(parts, parts[0].in_shape, parts[0].out_shape)
         self._adopts = (all(p._adopts[0] for p in parts), all(p._adopts[1] for p in parts))
 
-    def forward(self, x: Array) -> Array:
-        return total(part._apply(x) for part in self._parts)
-
-    def adjoint(self, y: Array) -> Array:
-        return total(part._apply(y, adjoint=True) for part in self._parts)
+    def _fill(self, x: Array, out: Array, adjoint: bool, factor: float, add: bool) -> None:
+        for index, part in enumerate(self._parts):
+            part._into(x, out, adjoint, factor, add or index > 0)
 
     def _taps(self) -> Taps | None:
         return _summed(part._taps() for part in self._parts)
+
+    def _combine_rows(self, mixer: Any) -> Any:
+        return _added(part._combine_rows(mixer) for part in self._parts)
 
     def _expression(self) -> str:
         return " + ".join(part._expression() for part in self._parts).replace("+ -1 * ", "- ")
@@ -210,6 +239,12 @@ class Product(Composite, native=True):
             y = part._apply(y, adjoint=True)
         return y
 
+    def _into(self, x: Array, out: Array, adjoint: bool, factor: float, add: bool) -> None:
+        *earlier, last = self._parts if adjoint else self._parts[::-1]
+        for part in earlier:
+            x = part._apply(x, adjoint)
+        last._into(x, out, adjoint, factor, add)
+
     def _taps(self) -> Taps | None:
         factors = (part._taps() for part in self._parts)
         return reduce(lambda a, b: None if a is None or b is None else a.after(b), factors)
@@ -219,38 +254,56 @@ class Product(Composite, native=True):
             return self._parts[-1]._null_degrees()
         return super()._null_degrees()
 
+    def _column_squares(self, row_weights: Array | None = None) -> Array | None:
+        if not all(part._picks_entries for part in self._parts[:-1]):
+            return None
+        for part in self._parts:
+            row_weights = part._column_squares(row_weights)
+        return row_weights
+
+    def _combine_rows(self, mixer: Any) -> Any:
+        for part in self._parts:
+            mixer = None if mixer is None else part._combine_rows(mixer)
+        return mixer
+
     def _expression(self) -> str:
         return " @ ".join(bracketed(part, Sum, Scaled) for part in self._parts)
 
 
-class Stack(Composite, native=True):
+class Stack(Composite, Filling):
     def __init__(self, parts: Sequence[Operator]) -> None:
         parts = agree(parts, 0, "stack")
         super().__init__(parts, parts[0].in_shape, (sum(part.shape[0] for part in parts),))
         self._adopts = (all(part._adopts[0] for part in parts), False)
         self._picks_entries = all(part._picks_entries for part in parts)
         self._injective = any(part._injective for part in parts)
+        # In the adjoint the tallest part writes first, and the others touch less as they add.
+        self._rows = sorted(zip(parts, spans(parts, 0), strict=True), key=lambda p: -p[0].shape[0])
 
-    def _pieces(self, y: Array) -> Iterator[tuple[Operator, Array]]:
-        start = 0
-        for part in self._parts:
-            yield part, y[start : start + part.shape[0]].reshape(part.out_shape + y.shape[1:])
-            start += part.shape[0]
-
-    def forward(self, x: Array) -> Array:
-        y = vectors.allocate(self.out_shape + x.shape[len(self.in_shape) :], x.dtype)
-        for part, piece in self._pieces(y):
-            vectors.axpby(1, part._apply(x), 0, piece)
-        return y
-
-    def adjoint(self, y: Array) -> Array:
-        return total(part._apply(piece, adjoint=True) for part, piece in self._pieces(y))
+    def _fill(self, x: Array, out: Array, adjoint: bool, factor: float, add: bool) -> None:
+        tall = x if adjoint else out
+        for index, (part, rows) in enumerate(self._rows):
+            piece = tall[rows].reshape(part.out_shape + tall.shape[1:])
+            if adjoint:
+                part._into(piece, out, True, factor, add or index > 0)
+            else:
+                part._into(x, piece, False, factor, add)
 
     def _normal_taps(self) -> Taps | None:
         return _summed(part._normal_taps() for part in self._parts)
 
     def _null_degrees(self) -> tuple[float, ...]:
         return tuple(map(min, zip(*(part._null_degrees() for part in self._parts), strict=True)))
+
+    def _column_squares(self, row_weights: Array | None = None) -> Array | None:
+        return _added(
+            part._column_squares(None if row_weights is None else row_weights[rows])
+            for part, rows in self._rows
+        )
+
+    def _combine_rows(self, mixer: Any) -> Any:
+        mixer = mixer.tocsc() if issparse(mixer) else mixer
+        return _added(part._combine_rows(mixer[:, rows]) for part, rows in self._rows)
 
     def _expression(self) -> str:
         return f"stack([{', '.join(part._expression() for part in self._parts)}])"
@@ -304,9 +357,14 @@ def bracketed(operator: Operator, *looser: type) -> str:
     return f"({text})" if isinstance(operator, looser) else text
 
 
-def total(terms: Iterable[Array]) -> Array:
-    """Add new arrays into the first."""
-    return reduce(lambda result, term: vectors.axpby(1, term, 1, result), terms)
+def spans(parts: Sequence[Operator], axis: int) -> list[slice]:
+    """The rows (axis 0) or columns (axis 1) of each part, when they lie end to end."""
+    ends = list(accumulate((part.shape[axis] for part in parts), initial=0))
+    return [slice(*pair) for pair in pairwise(ends)]
+
+
+def _added(terms: Iterable[Any]) -> Any:
+    return reduce(lambda a, b: None if a is None or b is None else a + b, terms)
 
 
 def _summed(terms: Iterable[Taps | None]) -> Taps | None:

@@ -8,6 +8,8 @@ from opsolve.core import algebra, vectors
 from opsolve.core.operator import Operator
 from opsolve.kernels.jit import Array
 
+_SURELY_ROUNDING, _SURELY_WRONG = 1e-6, 1e-2
+
 
 def random_vector(rng: np.random.Generator, size: int, is_complex: bool = False) -> Array:
     """Entries of magnitude 0.5 to 1.5, so that no entry of a matrix goes unseen by chance."""
@@ -18,38 +20,49 @@ def random_vector(rng: np.random.Generator, size: int, is_complex: bool = False)
     return values.view(np.complex128) if is_complex else values
 
 
-def adjoint_mismatch(A: Operator, x: Array, y: Array) -> float:
-    """The dot test's error on random flat vectors, as a share of the products' usual size."""
-    forward, back = (
-        vectors.copy(v, np.result_type(v, np.float64)) for v in (A.matvec(x), A.rmatvec(y))
-    )
-    peak = max(vectors.largest(forward), vectors.largest(back))
-    if not (np.isfinite(forward).all() and np.isfinite(back).all()):
+def magnitude(v: Array) -> float:
+    """The Euclidean norm, free of overflow and underflow; infinite if v holds NaN."""
+    v = vectors.reals(np.asarray(v, np.result_type(v, np.float64), order="C"))
+    peak = vectors.largest(v)
+    if not math.isfinite(peak):
         return math.inf
-    if peak == 0:
-        return 0.0
-    forward /= peak
-    back /= peak
-    error = abs(
-        vectors.dot(forward, y.astype(forward.dtype)) - vectors.dot(x.astype(back.dtype), back)
-    )
-    return error / max(vectors.norm(forward), vectors.norm(back))
+    return peak * vectors.norm(v / peak) if peak else 0.0
+
+
+def dot_gap(x: Array, forward: Array, y: Array, back: Array) -> float:
+    """|<A x, y> - <x, A^H y>|, in the real part, from flat vectors of one type."""
+    return abs(vectors.dot(forward, y) - vectors.dot(x, back))
 
 
 def verify_adjoints(A: Operator, name: str) -> float:
     """Refuse a wrong adjoint in any user's operator within A; return A's rounding unit."""
-    unit = float(np.finfo(np.float64).eps)
-    for leaf in {id(leaf): leaf for leaf in algebra.leaves(A) if not leaf._native}.values():
-        rng, is_complex = np.random.default_rng(0), leaf.dtype.kind == "c" or leaf._real_linear
-        y, x = (random_vector(rng, size, is_complex) for size in leaf.shape)
-        mismatch = adjoint_mismatch(leaf, x, y)
-        if mismatch == math.inf:
-            raise ValueError(f"{name}: {leaf._expression()} returns NaN or infinity")
-        if mismatch > (1e-4 if np.finfo(leaf.dtype).bits == 32 else 1e-5):
-            raise ValueError(
-                f"{name}: the adjoint of {leaf._expression()} is wrong. In a dot test, <A x, y> "
-                f"and <x, A.H y> differ by {mismatch:.1e} of their size"
-            )
-        if mismatch > 1e-11:  # Whatever it declares, it computes in single precision.
-            unit = float(np.finfo(np.float32).eps)
-    return unit
+    foreign = {id(leaf): leaf for leaf in algebra.leaves(A) if not leaf._native}
+    # Whatever it declares, one that is off by more than this computes in single precision.
+    single = max((_verified(leaf, name) for leaf in foreign.values()), default=0) > 1e-11
+    return float(np.finfo(np.float32 if single else np.float64).eps)
+
+
+def _verified(A: Operator, name: str) -> float:
+    """The dot test's error as a share of the products' usual size, if rounding explains it."""
+    rng, is_complex = np.random.default_rng(0), A.dtype.kind == "c" or A._real_linear
+    y, x = (random_vector(rng, size, is_complex) for size in A.shape)
+    forward, back = A.matvec(x), A.rmatvec(y)
+    size = max(magnitude(forward), magnitude(back))
+    if size == math.inf:
+        raise ValueError(f"{name}: {A._expression()} returns NaN or infinity")
+    mismatch = dot_gap(x, forward, y, back) / (size or 1)
+    allowed = _SURELY_ROUNDING
+    if allowed < mismatch < _SURELY_WRONG:
+        # One lost row in a million lands here, and so do long float32 sums. Only the sums
+        # give other digits when the input is scaled.
+        noise = max(
+            magnitude(A.matvec(0.7 * x) / 0.7 - forward), magnitude(A.rmatvec(0.7 * y) / 0.7 - back)
+        )
+        allowed += noise / size * (20 + 1000 / min(A.shape))  # Few entries measure it poorly.
+    if mismatch > allowed:
+        raise ValueError(
+            f"{name}: the adjoint of {A._expression()} is wrong. In a dot test, <A x, y> and "
+            f"<x, A.H y> differ by {mismatch:.1e} of their size. "
+            "opsolve.testing.check_operator tells more"
+        )
+    return mismatch

@@ -3,9 +3,11 @@
 import math
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from opsolve.core import vectors
 from opsolve.core.operator import Operator
+from opsolve.core.taps import Taps
 from opsolve.kernels.jit import Array
 from opsolve.kernels.threads import parallel
 
@@ -32,6 +34,23 @@ class Filling(Operator, native=True):
         out = vectors.allocate(self.in_shape + y.shape[len(self.out_shape) :], y.dtype)
         Filling._into(self, y, out, True, 1.0, False)
         return out
+
+
+class Routed(Filling):
+    """An operator that goes by its own name, and leaves the work to built-in ones."""
+
+    def __init__(self, route: Operator, dtype: DTypeLike | None = None) -> None:
+        super().__init__(route.in_shape, route.out_shape, dtype)
+        self._route = route
+
+    def _fill(self, x: Array, out: Array, adjoint: bool, factor: float, add: bool) -> None:
+        self._route._into(x, out, adjoint, factor, add)
+
+    def _taps(self) -> Taps | None:
+        return self._route._taps()
+
+    def _column_squares(self, row_weights: Array | None = None) -> Array | None:
+        return self._route._column_squares(row_weights)
 
 
 def reals_per_entry(x: Array, ndim: int) -> int:

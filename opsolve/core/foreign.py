@@ -1,15 +1,18 @@
 """Matrices, and operators from SciPy and PyLops, as our own."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
-from opsolve.core import algebra, vectors
+from opsolve.core import algebra
 from opsolve.core.checks import ShapeLike, as_finite, as_shape, float_type, frozen
 from opsolve.core.operator import Operator
+from opsolve.core.sparse import SparseOperator, column_squares
 from opsolve.kernels.jit import Array
+
+_BLOCK = 1 << 16
 
 
 class Matrix(Operator, native=True):
@@ -21,6 +24,7 @@ class Matrix(Operator, native=True):
         if scipy.sparse.issparse(matrix):
             matrix = scipy.sparse.csr_array(matrix, dtype=float_type(matrix.dtype), copy=True)
             as_finite(matrix.data, name)
+            matrix.check_format()  # Compiled code trusts the indices.
         else:
             matrix = as_finite(matrix, name)
             matrix = frozen(matrix) if _can_change(matrix) else matrix
@@ -30,12 +34,55 @@ class Matrix(Operator, native=True):
             )
         super().__init__(matrix.shape[1], matrix.shape[0], matrix.dtype)
         self._matrix = matrix
+        self._route = None
+        if scipy.sparse.issparse(matrix) and matrix.dtype.kind == "f":
+            self._route = SparseOperator(matrix, self.in_shape, self.out_shape)
 
     def forward(self, x: Array) -> Array:
-        return np.asarray(self._matrix @ x, x.dtype, order="C")
+        return self._times(x, False) if self._route is None else self._route.forward(x)
 
     def adjoint(self, y: Array) -> Array:
-        return np.asarray((self._matrix.T @ y.conj()).conj(), y.dtype, order="C")
+        if self._route is not None:
+            return self._route.adjoint(y)
+        return self._times(y.conj(), True).conj()
+
+    def _times(self, x: Array, transposed: bool) -> Array:
+        """M x or M^T x. NumPy would first convert all of M to x's type."""
+        matrix, rows = self._matrix, self.shape[transposed]
+        if np.can_cast(x.dtype, matrix.dtype) or scipy.sparse.issparse(matrix) or not x.size:
+            # BLAS is quicker with the tall matrix on the right than with its transpose.
+            return np.asarray((x.T @ matrix).T if transposed else matrix @ x, x.dtype, order="C")
+        if x.dtype.kind == "c" and matrix.dtype.kind != "c":
+            parts = self._times(x.reshape(len(x), -1).view(x.real.dtype), transposed)
+            return parts.view(x.dtype).reshape((rows, *x.shape[1:]))
+        out = np.zeros((rows, *x.shape[1:]), x.dtype)
+        for block, values in self._blocks(x.dtype, least=8 * x[0].size):
+            if transposed:
+                out += (x[block].T @ values).T
+            else:
+                out[block] = values @ x
+        return out
+
+    def _blocks(self, dtype: np.dtype, least: int = 1) -> Iterator[tuple[slice, Array]]:
+        """Rows of a dense matrix in another type, as many at a time as the cache holds."""
+        step = max(_BLOCK // max(self.shape[1], 1), least)
+        for start in range(0, self.shape[0], step):
+            block = slice(start, start + step)
+            yield block, self._matrix[block].astype(dtype, copy=False)
+
+    def _column_squares(self, row_weights: Array | None = None) -> Array | None:
+        if scipy.sparse.issparse(self._matrix):
+            return column_squares(self._matrix, row_weights)
+        weights = np.ones(self.shape[0]) if row_weights is None else row_weights.ravel()
+        squares = np.zeros(self.shape[1])
+        for block, values in self._blocks(np.result_type(self.dtype, float)):
+            squares += weights[block] @ (values * values.conj()).real
+        return squares
+
+    def _combine_rows(self, mixer: Any) -> Any:
+        # In the matrix's precision, so that it is not converted.
+        dtype = self.dtype if mixer.dtype.kind != "c" else np.result_type(self.dtype, np.complex64)
+        return mixer.astype(dtype, copy=False) @ self._matrix
 
 
 class Foreign(Operator):
@@ -50,17 +97,10 @@ class Foreign(Operator):
         self._real_linear = not getattr(operator, "clinear", True)
 
     def forward(self, x: Array) -> Array:
-        return self._linearly(self._operator.matvec, x).reshape(self.out_shape)
+        return np.asarray(self._operator.matvec(x.reshape(-1))).reshape(self.out_shape)
 
     def adjoint(self, y: Array) -> Array:
-        return self._linearly(self._operator.rmatvec, y).reshape(self.in_shape)
-
-    def _linearly(self, function: Any, x: Array) -> Array:
-        x = x.reshape(-1)
-        if x.dtype.kind == "c" and self.dtype.kind != "c" and not self._real_linear:
-            # Real PyLops operators write into real buffers, which would drop the imaginary part.
-            return function(vectors.copy(x.real)) + 1j * function(vectors.copy(x.imag))
-        return np.asarray(function(x))
+        return np.asarray(self._operator.rmatvec(y.reshape(-1))).reshape(self.in_shape)
 
     def _expression(self) -> str:
         return type(self._operator).__name__.lstrip("_")
@@ -103,8 +143,13 @@ def asoperator(
     """
     if isinstance(thing, Operator):
         operator = thing
-    elif hasattr(thing, "matvec"):
+    elif hasattr(thing, "matvec") and not isinstance(thing, type):
         operator = Foreign(thing)
+    elif callable(thing):
+        raise TypeError(
+            f"{name} must be an operator or a matrix, got {thing!r}; "
+            "for functions, use Function(forward, adjoint, in_shape, out_shape)"
+        )
     else:
         operator = Matrix(thing, name)
     if in_shape is None and out_shape is None:

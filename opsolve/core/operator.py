@@ -2,10 +2,12 @@
 
 import math
 import numbers
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
+from scipy.sparse import csr_array
 from scipy.sparse.linalg import LinearOperator
 
 from opsolve.core import vectors
@@ -16,7 +18,7 @@ from opsolve.kernels.jit import Array
 _MOST_DENSE_ENTRIES = 2**28
 _TRAITS = {
     *("_native", "_picks_entries", "_injective", "_known", "_taps", "_normal_taps"),
-    *("_null_degrees", "_into", "H"),
+    *("_null_degrees", "_column_squares", "_combine_rows", "_into", "H"),
 }
 
 
@@ -107,6 +109,24 @@ class Operator(LinearOperator):
         """Along each axis, a degree that bounds every null vector as a polynomial."""
         return (0 if self._injective else math.inf,) * len(self.in_shape)
 
+    def _column_squares(self, row_weights: Array | None = None) -> Array | None:
+        """The diagonal of A^H W A, of `in_shape`, if it is cheap. There is one weight a row."""
+        if not self._picks_entries:
+            return None
+        rows = self._apply(np.ones(self.in_shape))
+        if row_weights is not None:
+            rows *= row_weights.reshape(self.out_shape)
+        return self._apply(rows, adjoint=True).real
+
+    def _combine_rows(self, mixer: Any) -> Any:
+        """`mixer @ A` as a dense or sparse matrix, if it is cheap; `mixer` is either kind."""
+        if not self._picks_entries:
+            return None
+        values = self.matvec(np.ones(self.shape[1]))
+        rows = np.flatnonzero(values)
+        columns = np.rint((self.matvec(np.arange(self.shape[1]))[rows] / values[rows]).real)
+        return mixer @ csr_array((values[rows], (rows, columns.astype(np.intp))), shape=self.shape)
+
     def _expression(self) -> str:
         return type(self).__name__
 
@@ -116,11 +136,15 @@ class Operator(LinearOperator):
             x = vectors.copy(x, np.result_type(x.dtype, np.complex64))
         if self._native:
             return self.adjoint(x) if adjoint else self.forward(x)
+        if x.dtype.kind == "c" and self.dtype.kind != "c" and not self._real_linear:
+            # Code written for real numbers may drop an imaginary part, so it never sees one.
+            return np.asarray(self._apply(x.real, adjoint) + 1j * self._apply(x.imag, adjoint))
         source, target = self._sides(adjoint)
+        if x.ndim == len(source):
+            return vectors.copy(self._call(vectors.copy(x), adjoint), x.dtype)
         out = vectors.allocate(target + x.shape[len(source) :], x.dtype)
-        for column in np.ndindex(x.shape[len(source) :]):
-            index: Any = (..., *column)
-            out[index] = self._call(vectors.copy(x[index]), adjoint)
+        for column in range(x.shape[-1]):
+            out[..., column] = self._call(vectors.copy(x[..., column]), adjoint)
         return out
 
     def _into(self, x: Array, out: Array, adjoint: bool, factor: float, add: bool) -> None:
@@ -130,12 +154,16 @@ class Operator(LinearOperator):
     def _call(self, x: Array, adjoint: bool) -> Array:
         """Call a user's method on one array, and check what it returns."""
         y = np.asarray(self.adjoint(x) if adjoint else self.forward(x))
-        name = f"the {'adjoint' if adjoint else 'forward'} function of {self._expression()}"
-        if y.shape != self._sides(adjoint)[1]:
-            raise ValueError(f"{name} returned shape {y.shape}, not {self._sides(adjoint)[1]}")
+        if y.shape != (shape := self._sides(adjoint)[1]):
+            raise ValueError(f"{self._method(adjoint)} returned shape {y.shape}, not {shape}")
         if y.dtype.kind == "c" and x.dtype.kind != "c":
-            raise TypeError(f"{name} returned complex values; make it with dtype=complex")
+            raise TypeError(
+                f"{self._method(adjoint)} returned complex values; make it with dtype=complex"
+            )
         return y
+
+    def _method(self, adjoint: bool) -> str:
+        return f"the {'adjoint' if adjoint else 'forward'} function of {self._expression()}"
 
     def _sides(self, adjoint: bool) -> tuple[Shape, Shape]:
         return (self.out_shape, self.in_shape) if adjoint else (self.in_shape, self.out_shape)
@@ -192,13 +220,12 @@ class Operator(LinearOperator):
         """Return this operator as a `pylops.LinearOperator`."""
         import pylops
 
-        return pylops.LinearOperator(
-            self,
-            dims=self.in_shape or (1,),
-            dimsd=self.out_shape or (1,),
-            clinear=not self._real_linear,
-            name=type(self).__name__,
-        )
+        return pylops.LinearOperator(self, name=type(self).__name__)
+
+    # PyLops reads these, so shapes survive its expressions. A subclass may reuse the names.
+    dims = cached_property(lambda self: self.in_shape or (1,))
+    dimsd = cached_property(lambda self: self.out_shape or (1,))
+    clinear = cached_property(lambda self: not self._real_linear)
 
     @property
     def H(self) -> "Operator":
@@ -242,6 +269,8 @@ class Operator(LinearOperator):
     def __mul__(self, factor: Any) -> "Operator":
         if isinstance(factor, np.ndarray) and factor.ndim == 0:
             factor = factor.item()
+        if isinstance(factor, LinearOperator) and not isinstance(factor, Operator):
+            return NotImplemented  # SciPy writes the adjoints of its own products with *.
         if not isinstance(factor, numbers.Number):
             raise TypeError(
                 "* is for scalars: use Diagonal(w) for weights, and @ to apply or compose"
@@ -249,6 +278,8 @@ class Operator(LinearOperator):
         return algebra.Scaled(factor, self)
 
     def __truediv__(self, divisor: complex) -> "Operator":
+        if foreign.is_operator(divisor) or np.ndim(divisor):
+            raise TypeError("/ is for scalars: use solve(A, data) to invert an operator")
         return self * (1 / divisor)
 
     def __neg__(self) -> "Operator":

@@ -34,3 +34,15 @@ class SparseOperator(Filling):
             return
         cost = 2 * inner * (1 + rows[2].size // self.shape[0])
         parallel(kernels.product, self.shape[0], cost, *rows, source, inner, factor, add, target)
+
+    def _column_squares(self, row_weights: Array | None = None) -> Array | None:
+        return column_squares(self._matrix, row_weights).reshape(self.in_shape)
+
+    def _combine_rows(self, mixer: Any) -> Any:
+        return mixer @ self._matrix
+
+
+def column_squares(matrix: Any, row_weights: Array | None) -> Array:
+    """The diagonal of M^H W M for a sparse matrix, summed in double precision."""
+    squares = abs(matrix.astype(np.result_type(matrix.dtype, float))).power(2)
+    return squares.T @ (np.ones(matrix.shape[0]) if row_weights is None else row_weights.ravel())

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from opsolve.core.checks import Shape, ShapeLike, as_choice, as_finite, as_grid
-from opsolve.core.filling import Filling
+from opsolve.core.filling import Routed
 from opsolve.core.operator import Operator
 from opsolve.core.taps import BOUNDARIES, Taps, shift_boxes
 from opsolve.kernels.jit import Array
@@ -92,7 +92,7 @@ class _Spectral(Operator, native=True):
         return self._pad.adjoint(self._filter(self._crop.adjoint(y), self._spectra[1]))
 
 
-class _Filter(Filling):
+class _Filter(Routed):
     """What `Stencil` and `Convolve` share: the checks, and the choice of route."""
 
     _convolves: bool
@@ -115,17 +115,10 @@ class _Filter(Filling):
             small = np.count_nonzero(values) <= _MOST_TAPS and boxes <= _MOST_BORDER_BOXES
             method = "stencil" if small else "fft"
         if method == "fft":
-            self._route: Operator = _Spectral(shape, weights, origin, boundary)
+            super().__init__(_Spectral(shape, weights, origin, boundary), values.dtype)
         else:
             taps = correlation(shape, weights, origin, boundary)
-            self._route = TapOperator(taps, shape, taps.out_shape)
-        super().__init__(shape, self._route.out_shape, values.dtype)
-
-    def _fill(self, x: Array, out: Array, adjoint: bool, factor: float, add: bool) -> None:
-        self._route._into(x, out, adjoint, factor, add)
-
-    def _taps(self) -> Taps | None:
-        return self._route._taps()
+            super().__init__(TapOperator(taps, shape, taps.out_shape), values.dtype)
 
 
 class Stencil(_Filter):

@@ -7,9 +7,25 @@ from itertools import combinations_with_replacement
 import numpy as np
 from numpy.typing import ArrayLike
 
-from opsolve.core.checks import AxesLike, Shape, ShapeLike, as_axes, as_choice, as_finite, as_grid
+from opsolve.core import algebra
+from opsolve.core.checks import (
+    AxesLike,
+    Shape,
+    ShapeLike,
+    as_amount,
+    as_axes,
+    as_choice,
+    as_count,
+    as_finite,
+    as_grid,
+)
+from opsolve.core.filling import Routed
 from opsolve.core.taps import BOUNDARIES, Taps
+from opsolve.operators.convolution import correlation
+from opsolve.operators.pointwise import Diagonal
 from opsolve.operators.stencil import TapOperator
+
+_HIGHEST_ORDER = 32
 
 
 def as_steps(spacing: ArrayLike | None, axes: tuple[int, ...], ndim: int) -> dict[int, float]:
@@ -139,3 +155,80 @@ class Hessian(_Derivative):
             )
             parts.append(fitted(shape, {tuple(offset): sign * size for offset, sign in signs}))
         super().__init__(Taps.components(parts), shape, axes, degree=1)
+
+
+class Derivative(_Derivative):
+    """Differences of any order along one axis: `numpy.diff(x, order, axis) / spacing ** order`.
+
+    With a `boundary` other than "valid" (see `Stencil`), the output has the grid's shape, and
+    the differences are centred, or for an odd order half a cell ahead.
+
+    Examples
+    --------
+    >>> Derivative(5, order=3) @ [0, 1, 8, 27, 64]
+    array([6., 6.])
+    """
+
+    def __init__(
+        self,
+        shape: ShapeLike,
+        order: int = 1,
+        axis: int = -1,
+        spacing: float = 1.0,
+        boundary: str = "valid",
+    ) -> None:
+        shape, order = as_grid(shape), as_count(order, "order", least=1)
+        axis = np.lib.array_utils.normalize_axis_index(axis, len(shape), "axis")
+        step = as_amount(spacing, "spacing", positive=True)
+        valid = as_choice(boundary, "boundary", (*BOUNDARIES, "valid")) == "valid"
+        if order > (most := min(shape[axis] - 1, _HIGHEST_ORDER) if valid else _HIGHEST_ORDER):
+            raise ValueError(f"order must be at most {most} along axis {axis} of {shape}")
+        line = np.diff(np.eye(order + 1), order, axis=0) / step**order
+        kernel = line.reshape([-1 if a == axis else 1 for a in range(len(shape))])
+        taps = correlation(shape, kernel, tuple((n - 1) // 2 for n in kernel.shape), boundary)
+        super().__init__(taps, shape, (axis,) if valid else (), degree=order - 1)
+
+
+class DirectionalDerivative(Routed):
+    """The gradient's component along a direction: `(direction * (Gradient @ x)).sum(axis=0)`.
+
+    The second derivative along the direction is `-(D.H @ D)`.
+
+    Parameters
+    ----------
+    shape
+        The grid's shape.
+    direction
+        One vector, of shape `(ndim,)`, or one for each cell, of shape `(ndim, *shape)`. It is not
+        normalised, so its length acts as a weight.
+    spacing, boundary
+        As in `Gradient`.
+
+    Examples
+    --------
+    >>> DirectionalDerivative((2, 2), [1, 1]) @ [[0, 1], [2, 3]]
+    array([[3., 2.],
+           [1., 0.]])
+    """
+
+    def __init__(
+        self,
+        shape: ShapeLike,
+        direction: ArrayLike,
+        spacing: ArrayLike | None = None,
+        boundary: str = "reflect",
+    ) -> None:
+        shape, field = as_grid(shape), as_finite(direction, "direction", real=True)
+        ndim, boundary = len(shape), as_choice(boundary, "boundary", BOUNDARIES)
+        if field.shape not in ((ndim,), (ndim, *shape)):
+            raise ValueError(
+                f"direction must have shape {(ndim,)} or {(ndim, *shape)}, got {field.shape}"
+            )
+        steps = as_steps(spacing, tuple(range(ndim)), ndim)
+        terms = [(v, difference(shape, a, steps[a], boundary)) for a, v in enumerate(field)]
+        if field.ndim == 1:
+            taps = Taps.sum([taps.scaled(v) for v, taps in terms])
+            super().__init__(TapOperator(taps, shape, shape), field.dtype)
+        else:
+            weighted = (Diagonal(v) @ TapOperator(taps, shape, shape) for v, taps in terms)
+            super().__init__(algebra.Sum(*weighted), field.dtype)

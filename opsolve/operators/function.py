@@ -20,6 +20,9 @@ class Function(Operator):
         From `in_shape` to `out_shape`, and back.
     dtype
         The type of the numbers that the functions use, if any. A complex map must say so.
+    real_linear
+        Whether the map is linear over the reals only, as `numpy.conj` is. Its adjoint is then
+        the one for the real part of the inner product.
 
     Examples
     --------
@@ -35,12 +38,15 @@ class Function(Operator):
         in_shape: ShapeLike,
         out_shape: ShapeLike,
         dtype: DTypeLike | None = None,
+        *,
+        real_linear: bool = False,
     ) -> None:
         for name, function in (("forward", forward), ("adjoint", adjoint)):
             if not callable(function):
                 raise TypeError(f"{name} must be a function, got {function!r}")
         super().__init__(in_shape, out_shape, dtype)
         self._functions = forward, adjoint
+        self._real_linear = bool(real_linear)
 
     def forward(self, x: Array) -> Array:
         return self._functions[0](x)

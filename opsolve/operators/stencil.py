@@ -45,11 +45,11 @@ class _Plan:
         self.cost = 1 + int(np.diff(self.pointers).max()) // 4
 
     def __call__(self, x: Array, out: Array, inner: int, factor: float, add: bool) -> None:
-        self._run(self.real, x, out, inner, factor, add)
+        self.run(self.real, x, out, inner, factor, add)
         if self.imag is not None:
-            self._run(self.imag, np.multiply(x, 1j), out, inner, factor, True)
+            self.run(self.imag, np.multiply(x, 1j), out, inner, factor, True)
 
-    def _run(
+    def run(
         self, weights: Array, x: Array, out: Array, inner: int, factor: float, add: bool
     ) -> None:
         inner *= self.inner
@@ -86,3 +86,11 @@ class TapOperator(Filling):
 
     def _taps(self) -> Taps | None:
         return self._data
+
+    def _column_squares(self, row_weights: Array | None = None) -> Array | None:
+        plan, out = self._adjoint_plan, np.empty(self.in_shape)
+        weights = np.ones(self.out_shape) if row_weights is None else row_weights.astype(float)
+        plan.run(
+            plan.real**2 + (0 if plan.imag is None else plan.imag**2), weights, out, 1, 1.0, False
+        )
+        return out
