@@ -1,5 +1,7 @@
-"""Between users' images and the float64 planes that are solved for."""
+"""The types, channels and ranges of users' images."""
 
+import math
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,12 +57,46 @@ def default_tol(dtype: np.dtype, span: float) -> float:
     return max(1e-5, 0.25 / span) if dtype.kind in "biu" else 1e-5
 
 
-def restore(x: Array, dtype: np.dtype) -> Array:
-    """Bring a solution, which may be overwritten, to the image's type."""
+def union(*masks: Array | None) -> Array | None:
+    """Where any of the masks is true, or None if that is nowhere."""
+    present = [mask for mask in masks if mask is not None and mask.any()]
+    return reduce(np.logical_or, present) if present else None
+
+
+def as_nodata(nodata: Any, dtype: np.dtype) -> Any:
+    """The nodata value as the image stores it, or None if no pixel can equal it."""
+    if nodata is None or np.isnan(nodata):
+        return None
+    if dtype.kind in "fc":
+        # Headers give float32's least value as a decimal that may lie just beyond it.
+        limit = float(np.finfo(dtype).max)
+        near = np.isrealobj(nodata) and limit < abs(nodata) < 1.001 * limit
+        with np.errstate(over="ignore"):
+            return dtype.type(math.copysign(limit, nodata) if near else nodata)
+    low, high = _limits(dtype)
+    if not (low <= nodata <= high and nodata == int(nodata)):
+        raise ValueError(f"nodata is {nodata}, which an image of type {dtype} cannot hold")
+    return dtype.type(nodata)
+
+
+def _limits(dtype: np.dtype) -> tuple[int, int]:
+    return (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+
+
+def restore(x: Array, dtype: np.dtype, nodata: Any = None) -> Array:
+    """Bring a solution, which may be overwritten, to the image's type, and off `nodata`."""
+    is_above = None if nodata is None else x >= nodata
     if dtype.kind in "biu":
-        low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        low, high = _limits(dtype)
         # The greatest 64-bit integers round up as floats, and would wrap around.
-        np.clip(
-            np.rint(x, out=x), low, high if high < 2**53 else np.nextafter(float(high), 0), out=x
-        )
-    return x.astype(dtype, copy=False)
+        top = high if high < 2**53 else np.nextafter(float(high), 0)
+        np.clip(np.rint(x, out=x), low, top, out=x)
+    out = x.astype(dtype, copy=False)
+    if is_above is not None and (clash := out == nodata).any():
+        if dtype.kind == "f":
+            up, down = (np.nextafter(nodata, dtype.type(way)) for way in (np.inf, -np.inf))
+        else:
+            up, down = int(nodata) + 1, int(nodata) - 1
+            up, down = (up if up <= high else down), (down if down >= low else up)
+        out[clash] = np.array([down, up], dtype)[is_above[clash].astype(int)]
+    return out

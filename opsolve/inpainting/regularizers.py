@@ -4,43 +4,79 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from opsolve.core.algebra import stack
 from opsolve.core.checks import Shape, as_choice
 from opsolve.core.operator import Operator
+from opsolve.kernels.jit import Array
 from opsolve.operators.derivatives import Gradient, Hessian, Laplacian, as_steps
 from opsolve.operators.function import Function
-from opsolve.solving.front import on_grid
+from opsolve.operators.pointwise import Mask
+from opsolve.solving.request import on_grid
+
+REACH = 2  # No named regulariser joins pixels that are more steps apart.
 
 
-def _tension(shape: Shape, spacing: ArrayLike) -> Operator:
-    bending, stretching = Laplacian(shape, spacing=spacing), Gradient(shape, spacing=spacing)
+def inside(G: Operator, ignored: Array | None) -> Operator:
+    """G without the rows that read an ignored pixel."""
+    if ignored is None:
+        return G
+    noise = np.where(ignored, 1 + np.random.default_rng(0).random(ignored.shape), 0)
+    response = np.abs(G @ noise)
+    return Mask(response <= 1e-13 * response.max(initial=0)) @ G
+
+
+def _harmonic(shape: Shape, steps: list[float], ignored: Array | None) -> Operator:
+    return inside(Gradient(shape, spacing=steps), ignored)
+
+
+def _biharmonic(shape: Shape, steps: list[float], ignored: Array | None) -> Operator:
+    if ignored is None:
+        return Laplacian(shape, spacing=steps)
+    # The domain's edge then acts as the grid's own border does.
+    return Gradient(shape, spacing=steps).H @ _harmonic(shape, steps, ignored)
+
+
+def _thin_plate(shape: Shape, steps: list[float], ignored: Array | None) -> Operator:
+    return inside(Hessian(shape, spacing=steps), ignored)
+
+
+def _tension(shape: Shape, steps: list[float], ignored: Array | None) -> Operator:
+    bending, stretching = _biharmonic(shape, steps, ignored), _harmonic(shape, steps, ignored)
     return stack([math.sqrt(0.75) * bending, 0.5 * stretching])
 
 
 NAMED: dict[str, Callable[..., Operator]] = {
-    "harmonic": Gradient,
-    "biharmonic": Laplacian,
-    "thin-plate": Hessian,
+    "harmonic": _harmonic,
+    "biharmonic": _biharmonic,
+    "thin-plate": _thin_plate,
     "tension": _tension,
 }
 
 
-def as_regularizer(regularizer: Any, shape: Shape, spacing: ArrayLike | None) -> Operator:
-    """The operator for a name, in units of the smallest step, or the user's own operator."""
-    if not isinstance(regularizer, str):
-        if spacing is not None:
-            raise ValueError("spacing applies to named regularizers; build it into your operator")
-        G = on_grid(regularizer, "regularizer", shape)
-        if G.dtype.kind != "c":
-            return G
-        # On real images, the penalty needs only the real part of the adjoint.
-        return Function(
-            lambda x: (G @ x).ravel().view(float),
-            lambda y: G.rmatvec(y.view(complex)).real.reshape(shape),
-            *(shape, 2 * G.shape[0]),
-        )
-    steps = as_steps(spacing, tuple(range(len(shape))), len(shape)).values()
-    make = NAMED[as_choice(regularizer, "regularizer", NAMED)]
-    return make(shape, spacing=[step / min(steps) for step in steps])
+def relative_steps(spacing: ArrayLike | None, ndim: int) -> list[float]:
+    """Each axis's step, in units of the smallest."""
+    steps = as_steps(spacing, tuple(range(ndim)), ndim).values()
+    return [step / min(steps) for step in steps]
+
+
+def as_regularizer(
+    regularizer: Any, shape: Shape, spacing: ArrayLike | None, ignored: Array | None = None
+) -> Operator:
+    """The operator for a name, or the user's own, on the pixels that are not ignored."""
+    if isinstance(regularizer, str):
+        make = NAMED[as_choice(regularizer, "regularizer", NAMED)]
+        return make(shape, relative_steps(spacing, len(shape)), ignored)
+    if spacing is not None:
+        raise ValueError("spacing applies to named regularizers; build it into your operator")
+    G = inside(on_grid(regularizer, "regularizer", shape), ignored)
+    if G.dtype.kind != "c":
+        return G
+    # On real images, the penalty needs only the real part of the adjoint.
+    return Function(
+        lambda x: (G @ x).ravel().view(float),
+        lambda y: G.rmatvec(y.view(complex)).real.reshape(shape),
+        *(shape, 2 * G.shape[0]),
+    )

@@ -39,6 +39,8 @@ class Multigrid(Operator, native=True):
         Weights for the finest prolongation's rows, small where data pin the solution.
     stiffness
         How far data that tie cells together outweigh the penalty; smoothing must make up for it.
+    contrast
+        How many fold the penalty's couplings vary, which smoothing must make up for too.
     """
 
     def __init__(
@@ -48,6 +50,7 @@ class Multigrid(Operator, native=True):
         typical: Array,
         scale: Array | None,
         stiffness: float,
+        contrast: float,
     ) -> None:
         super().__init__(matrix.in_shape, matrix.in_shape)
         rules = list(schedule(matrix.layout.shape, offsets, typical))
@@ -64,6 +67,8 @@ class Multigrid(Operator, native=True):
                 break
         curved = np.abs(offsets).max(initial=0) > 1
         self._degree = round(min(math.sqrt(stiffness) / 4, 8))
+        if contrast > 20:
+            self._degree = max(self._degree, 8 if curved else 5)
         self._plan = [self._effort(depth, curved) for depth in range(len(self.levels))]
 
     def _effort(self, depth: int, curved: bool) -> tuple[tuple[float, ...], bool]:

@@ -81,7 +81,9 @@ class Chart:
         terms, couplings = self.terms, self.terms.couplings
         offsets = couplings.offsets[:, self.packing.order]
         typical = terms.factor * couplings.typical
-        return Multigrid(self.matrix, offsets, typical, self.scale, terms.stiffness)
+        return Multigrid(
+            self.matrix, offsets, typical, self.scale, terms.stiffness, couplings.contrast
+        )
 
 
 class GridEquations:

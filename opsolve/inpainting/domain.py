@@ -1,0 +1,36 @@
+"""Which pixels take part in a fill."""
+
+import numpy as np
+
+from opsolve.kernels.jit import Array
+
+
+def touching_border(gaps: Array) -> Array:
+    """The gaps that reach the border, moving along the axes."""
+    from scipy.ndimage import label
+
+    labels, count = label(gaps)
+    outer = np.zeros(count + 1, bool)
+    for axis, size in enumerate(gaps.shape):
+        if size > 1:
+            outer[labels.take([0, -1], axis)] = True
+    outer[0] = False
+    return outer[labels]
+
+
+def beyond(distance: float, known: Array, steps: list[float]) -> Array:
+    """The pixels farther than `distance` from every known one."""
+    from scipy.ndimage import distance_transform_edt
+
+    return distance_transform_edt(~known, steps) > distance
+
+
+def grown(mask: Array, steps: int) -> Array:
+    """The pixels within so many steps along the axes of the mask."""
+    for _ in range(steps):
+        source, mask = mask, mask.copy()
+        for axis in range(mask.ndim):
+            old, new = np.moveaxis(source, axis, 0), np.moveaxis(mask, axis, 0)
+            new[1:] |= old[:-1]
+            new[:-1] |= old[1:]
+    return mask

@@ -1,0 +1,81 @@
+"""What `inpaint` leaves alone: ignored, border, distant and unreachable pixels."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import opsolve as ops
+from tests import cases
+
+IMAGE = cases.photograph((60, 80))
+
+
+@pytest.mark.parametrize("lam", [0, 0.3])
+@pytest.mark.parametrize("name", ["harmonic", "biharmonic", "thin-plate", "tension"])
+@pytest.mark.parametrize("gap", [1, 2, 3])
+def test_ignoring_a_margin_is_cropping(name, lam, gap):
+    ignore, missing = np.ones(IMAGE.shape, bool), np.zeros(IMAGE.shape, bool)
+    ignore[10:, :60], missing[9 + gap : 40, 20 : 61 - gap] = False, True
+    image = np.where(ignore, np.inf, IMAGE)
+    filled = ops.inpaint(image, missing, ignore=ignore, regularizer=name, lam=lam)
+    crop = np.s_[10:, :60]
+    exact = cases.direct_fill(IMAGE[crop], missing[crop], cases.energy(name, (50, 60)), lam)
+    assert_allclose(filled[crop], exact, atol=1e-5)
+    assert_array_equal(filled[ignore], np.inf)
+
+
+def test_ignore_with_the_users_own_regularizer():
+    row = np.array([1, np.nan, 9, 50, np.nan, 2])
+    filled = ops.inpaint(row, ignore=row == 50, regularizer=ops.Gradient(6))
+    assert_allclose(filled, [1, 5, 9, 50, 2, 2], atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["harmonic", "tension"])
+def test_an_island_without_data_stays_missing_and_is_reported(name):
+    moat, island = np.zeros((2, *IMAGE.shape), bool)
+    moat[10:30, 10:30], island[13:27, 13:27] = True, True
+    missing = island | cases.missing_mask("scratches", IMAGE.shape) & ~moat
+    with pytest.warns(ops.UnfilledWarning, match="196 values"):
+        result = ops.Inpainter(missing, ignore=moat & ~island, regularizer=name).solve(IMAGE)
+    assert_array_equal(np.isnan(result.x), island)
+    assert_array_equal(result.unfilled, island)
+
+
+def test_holes_only_leaves_the_collar():
+    rows, columns = np.indices(IMAGE.shape)
+    collar, hole = rows + columns < 30, np.hypot(rows - 24, columns - 22) < 10
+    heights = np.where(collar | hole, -9999, 80 + 50 * IMAGE).astype("i2")
+    result = ops.Inpainter(None, nodata=-9999, holes_only=True).solve(heights)
+    assert_array_equal(result.x == -9999, collar)
+    assert_array_equal(result.unfilled, collar)
+    assert 70 < result.x[hole].min() < result.x[hole].max() < 140
+    masked = ops.inpaint(np.ma.masked_equal(heights, -9999), holes_only=True)
+    assert_array_equal(masked.mask, collar)
+
+
+def test_max_distance():
+    row = np.array([[0, *[np.nan] * 7, 8]])
+    filled = ops.inpaint(row, max_distance=2, regularizer="harmonic")
+    assert_allclose(filled, [[0, 1, 2, np.nan, np.nan, np.nan, 6, 7, 8]], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("row", "dtype", "nodata", "allowed"),
+    [
+        ([-3, 0, 3], "i2", 0, (-1, 1)),
+        ([20, 10, 0, 0], "u1", 0, (1,)),
+        ([235, 245, 255, 255], "u1", 255, (254,)),
+        ([-1, 0, 1], "f4", 0, None),
+    ],
+)
+def test_a_filled_value_never_equals_nodata(row, dtype, nodata, allowed):
+    row = np.array(row, dtype)
+    filled = ops.inpaint(row, nodata=nodata, regularizer="thin-plate")[row == nodata]
+    assert (filled != nodata).all()
+    assert np.isin(filled, allowed).all() if allowed else np.abs(filled).max() < 1e-4
+
+
+@pytest.mark.parametrize("nodata", [-3.4028234663852886e38, -3.4028235e38, -3.402823466385289e38])
+def test_nodata_as_headers_print_it(nodata):
+    row = np.array([1, np.finfo("f4").min, 3], "f4")
+    assert_allclose(ops.inpaint(row, nodata=nodata), [1, 2, 3], atol=1e-4)
