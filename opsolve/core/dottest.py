@@ -44,7 +44,7 @@ def verify_adjoints(A: Operator, name: str) -> float:
 
 def _verified(A: Operator, name: str) -> float:
     """The dot test's error as a share of the products' usual size, if rounding explains it."""
-    rng, is_complex = np.random.default_rng(0), A.dtype.kind == "c" or A._real_linear
+    rng, is_complex = np.random.default_rng(0), A.dtype.kind == "c"
     y, x = (random_vector(rng, size, is_complex) for size in A.shape)
     forward, back = A.matvec(x), A.rmatvec(y)
     size = max(magnitude(forward), magnitude(back))

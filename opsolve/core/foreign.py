@@ -94,7 +94,8 @@ class Foreign(Operator):
         super().__init__(in_shape, out_shape, getattr(operator, "dtype", None))
         self._operator = operator
         self._adopts = (len(self.in_shape) == 1, len(self.out_shape) == 1)
-        self._real_linear = not getattr(operator, "clinear", True)
+        # One of a real type cannot take complex values, whatever it says of them.
+        self._real_linear = self.dtype.kind == "c" and not getattr(operator, "clinear", True)
 
     def forward(self, x: Array) -> Array:
         return np.asarray(self._operator.matvec(x.reshape(-1))).reshape(self.out_shape)

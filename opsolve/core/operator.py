@@ -136,7 +136,7 @@ class Operator(LinearOperator):
             x = vectors.copy(x, np.result_type(x.dtype, np.complex64))
         if self._native:
             return self.adjoint(x) if adjoint else self.forward(x)
-        if x.dtype.kind == "c" and self.dtype.kind != "c" and not self._real_linear:
+        if x.dtype.kind == "c" and self.dtype.kind != "c":
             # Code written for real numbers may drop an imaginary part, so it never sees one.
             return np.asarray(self._apply(x.real, adjoint) + 1j * self._apply(x.imag, adjoint))
         source, target = self._sides(adjoint)
@@ -221,6 +221,10 @@ class Operator(LinearOperator):
         import pylops
 
         return pylops.LinearOperator(self, name=type(self).__name__)
+
+    def eigs(self, *args: Any, **options: Any) -> Array:
+        """Return eigenvalues by PyLops's `eigs`, which its sparse solvers call for their step."""
+        return self.to_pylops().eigs(*args, **options)
 
     # PyLops reads these, so shapes survive its expressions. A subclass may reuse the names.
     dims = cached_property(lambda self: self.in_shape or (1,))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from opsolve.core.checks import ShapeLike
@@ -26,7 +27,6 @@ class Function(Operator):
 
     Examples
     --------
-    >>> import numpy as np
     >>> Function(lambda x: np.roll(x, 1), lambda y: np.roll(y, -1), 3, 3) @ [1, 2, 3]
     array([3., 1., 2.])
     """
@@ -44,6 +44,8 @@ class Function(Operator):
         for name, function in (("forward", forward), ("adjoint", adjoint)):
             if not callable(function):
                 raise TypeError(f"{name} must be a function, got {function!r}")
+        if real_linear:
+            dtype = np.result_type(np.dtype(dtype), np.complex64)
         super().__init__(in_shape, out_shape, dtype)
         self._functions = forward, adjoint
         self._real_linear = bool(real_linear)

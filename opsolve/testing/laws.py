@@ -77,7 +77,7 @@ class _Examination:
         self, A: Operator, place: str, rng: np.random.Generator, rtol: float | None
     ) -> None:
         self.A, self.place, self.rng = A, place, rng
-        self.is_complex = A.dtype.kind == "c" or A._real_linear
+        self.is_complex = A.dtype.kind == "c"
         # Rounding grows with the length of a sum.
         self.single = max(_SINGLE * max(1, max(A.shape) / 1e4) ** 0.5, rtol or 0)
         coarse = any(not leaf._native and _is_single(leaf.dtype) for leaf in algebra.leaves(A))
