@@ -60,7 +60,7 @@ class Plane:
         """Bring a solution to the channel's type; `blank` pixels stay missing."""
         dtype = self.original.dtype
         out = pixels.restore(x, dtype, nodata)
-        if exact and dtype.itemsize >= 8 and dtype != float:
+        if exact and dtype.itemsize >= 8 and dtype != np.float64:
             np.copyto(out, self.original, where=self.known)  # These do not survive float64.
         if blank is not None:
             marker = np.nan if dtype.kind == "f" else self.original

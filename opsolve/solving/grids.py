@@ -11,8 +11,8 @@ from opsolve.kernels.jit import Array
 from opsolve.operators.pointwise import Mask, per_column
 from opsolve.preconditioners.multigrid import stiff
 from opsolve.preconditioners.multigrid.couplings import Couplings
-from opsolve.preconditioners.multigrid.equations import Terms
 from opsolve.preconditioners.multigrid.probing import couplings_of
+from opsolve.preconditioners.multigrid.terms import Terms
 from opsolve.solving.objective import Objective, Start
 from opsolve.solving.uniqueness import nonsingular, trial
 
@@ -42,12 +42,12 @@ class GridPlan:
     def __init__(self, objective: Objective, earlier: "GridPlan | None" = None) -> None:
         self.objective, self.applies, self.clustered = objective, False, False
         self.unreached: Array | None = None
-        self._stencils: Terms | str = earlier._stencils if earlier else self._find_stencils()
+        self.stencils: Terms | str = earlier.stencils if earlier else self._find_stencils()
         self._tied = None
-        if isinstance(self._stencils, str):
-            self.note = self._stencils
+        if isinstance(self.stencils, str):
+            self.note = self.stencils
             return
-        terms = replace(self._stencils, factor=objective.lam or 1.0)
+        terms = replace(self.stencils, factor=objective.lam or 1.0)
         self.setup = nonsingular(objective, self._softened(terms))
         self.unreached, unique = self.setup.unreached, self.setup.proven
         soft = self._tied is not None or terms.stiffness < _SMOOTHABLE
@@ -112,11 +112,9 @@ class GridPlan:
 
     def first(self, data: Array, x0: Array | None, centre: float) -> Array:
         """A new starting x on the grid."""
-        A, picks = self.objective.A, self.objective.picks
-        if picks is not None:
-            return self._first(picks.values(data), x0, centre)
-        shape = A.in_shape + data.shape[len(A.out_shape) :]
-        return self._first(np.broadcast_to(np.zeros((), data.dtype), shape), x0, centre)
+        objective, picks = self.objective, self.objective.picks
+        values = picks.values(data) if picks else objective.first(data, x0, centre)
+        return self._first(values, x0, centre)
 
     def _first(self, values: Array, x0: Array | None, centre: float) -> Array:
         picks, x = self.objective.picks, centre if x0 is None else x0

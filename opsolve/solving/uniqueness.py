@@ -17,7 +17,8 @@ from opsolve.core import vectors
 from opsolve.core.checks import Shape
 from opsolve.core.operator import Operator
 from opsolve.kernels.jit import Array
-from opsolve.preconditioners.multigrid.equations import GridEquations, Terms
+from opsolve.preconditioners.multigrid.equations import GridEquations
+from opsolve.preconditioners.multigrid.terms import Terms
 from opsolve.solvers import methods
 from opsolve.solving.objective import Objective
 

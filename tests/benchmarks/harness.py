@@ -10,7 +10,7 @@ from importlib.metadata import version
 
 
 def best_time(function, budget=1.0):
-    """Return the least of several timings, and the result. The first call, which compiles, is free."""
+    """Return the least of several timings, and the result. A first call, to compile, is free."""
     function()
     best, end = math.inf, time.perf_counter() + budget
     while best == math.inf or time.perf_counter() < end:
@@ -24,6 +24,20 @@ def timed(function):
     start = time.perf_counter()
     result = function()
     return time.perf_counter() - start, result
+
+
+class Watch:
+    """A callback that times a solver until x is `accurate`, and stands still while it checks."""
+
+    def __init__(self, accurate):
+        self.accurate, self.start, self.seconds = accurate, time.perf_counter(), None
+
+    def __call__(self, x):
+        now = time.perf_counter()
+        if self.accurate(x):
+            self.seconds = now - self.start
+            raise StopIteration
+        self.start += time.perf_counter() - now
 
 
 def capped(function, cap):

@@ -5,7 +5,6 @@ python -m tests.benchmarks.inpainting [--size ROWS COLUMNS] [--cap SECONDS] [--s
 
 import argparse
 import contextlib
-import time
 from functools import partial
 
 import numpy as np
@@ -20,20 +19,6 @@ from tests import cases
 from tests.benchmarks import harness
 
 TOL = 1e-3
-
-
-class Watch:
-    """A clock that runs until an iterate is accurate, and stands still while it checks one."""
-
-    def __init__(self, exact, limit):
-        self.exact, self.limit, self.start, self.seconds = exact, limit, time.perf_counter(), None
-
-    def __call__(self, x):
-        now = time.perf_counter()
-        if np.abs(x - self.exact).max() <= self.limit:
-            self.seconds = now - self.start
-            raise StopIteration
-        self.start += time.perf_counter() - now
 
 
 def assemble(image, missing, name):
@@ -73,7 +58,7 @@ def pylops_cgls(image, missing, name, watch):
 
 
 def scikit_image(image, missing, name, watch):
-    watch.limit = np.inf  # It solves directly, with a border rule of its own, and clips.
+    watch.accurate = lambda x: True  # It solves directly, with a border rule of its own, and clips.
     watch(inpaint_biharmonic(image, missing)[missing])
 
 
@@ -87,7 +72,7 @@ PEERS = {
 
 
 def race(peer, image, missing, name, exact, limit):
-    watch = Watch(exact[missing], limit)
+    watch = harness.Watch(lambda x, wanted=exact[missing]: np.abs(x - wanted).max() <= limit)
     with contextlib.suppress(StopIteration):
         peer(image, missing, name, watch)
     return watch.seconds

@@ -12,9 +12,10 @@ from opsolve.kernels.jit import Array
 from opsolve.kernels.lanes import LANES
 from opsolve.kernels.threads import parallel
 from opsolve.preconditioners.multigrid import hierarchy
-from opsolve.preconditioners.multigrid.coarsening import schedule
+from opsolve.preconditioners.multigrid.coarsening import Rule
 from opsolve.preconditioners.multigrid.layout import by_parts
 from opsolve.preconditioners.multigrid.matrix import GridMatrix
+from opsolve.preconditioners.multigrid.terms import Terms
 
 # Up to this condition number, a float32 cycle converges as fast as a float64 one.
 _SINGLE_LIMIT = 1e9
@@ -33,30 +34,22 @@ class Multigrid(Operator, native=True):
 
     Parameters
     ----------
-    offsets, typical
-        The penalty's taps and a typical coefficient for each, which tell the strong axes.
     scale
         Weights for the finest prolongation's rows, small where data pin the solution.
-    stiffness
-        How far data that tie cells together outweigh the penalty; smoothing must make up for it.
-    contrast
-        How many fold the penalty's couplings vary, which smoothing must make up for too.
+    rules
+        How each level is coarsened.
+    terms
+        What the matrix was made from, which tells how much work a cycle needs.
     """
 
     def __init__(
-        self,
-        matrix: GridMatrix,
-        offsets: Array,
-        typical: Array,
-        scale: Array | None,
-        stiffness: float,
-        contrast: float,
+        self, matrix: GridMatrix, scale: Array | None, rules: list[tuple[Rule, ...]], terms: Terms
     ) -> None:
         super().__init__(matrix.in_shape, matrix.in_shape)
-        rules = list(schedule(matrix.layout.shape, offsets, typical))
-        sizes = np.abs(typical).sum(), vectors.largest(matrix.mass)
-        self._factor = 2.0 ** -math.frexp(sizes[0] or sizes[1])[1]
-        tame = sizes[1] * self._factor < 1e14 and stiffness < 1e5
+        couplings, stiffness = terms.couplings, terms.stiffness
+        penalty, mass = terms.factor * np.abs(couplings.typical).sum(), vectors.largest(matrix.mass)
+        self._factor = 2.0 ** -math.frexp(penalty or mass)[1]
+        tame = mass * self._factor < 1e14 and stiffness < 1e5
         for dtype, limit in ((np.float32, _SINGLE_LIMIT * tame), (np.float64, math.inf)):
             finest = matrix.scaled(self._factor, dtype)
             weights = None if scale is None else vectors.copy(scale, dtype)
@@ -65,9 +58,10 @@ class Multigrid(Operator, native=True):
             )
             if self.condition <= limit:
                 break
-        curved = np.abs(offsets).max(initial=0) > 1
+        curved = np.abs(couplings.offsets).max(initial=0) > 1
+        # Coarse grids miss what stiff data or uneven couplings leave; more smoothing makes up.
         self._degree = round(min(math.sqrt(stiffness) / 4, 8))
-        if contrast > 20:
+        if couplings.contrast > 20:
             self._degree = max(self._degree, 8 if curved else 5)
         self._plan = [self._effort(depth, curved) for depth in range(len(self.levels))]
 

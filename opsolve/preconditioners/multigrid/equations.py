@@ -1,6 +1,5 @@
 """The normal equations `data + factor * couplings`, on the active cells of a grid."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -11,47 +10,12 @@ from opsolve.core.foreign import asoperator
 from opsolve.core.operator import Operator
 from opsolve.kernels.jit import Array
 from opsolve.operators.pointwise import Diagonal
+from opsolve.preconditioners.multigrid.coarsening import Rule, schedule
 from opsolve.preconditioners.multigrid.couplings import Couplings
 from opsolve.preconditioners.multigrid.cycle import Multigrid
 from opsolve.preconditioners.multigrid.layout import Packing
 from opsolve.preconditioners.multigrid.matrix import GridMatrix
-
-
-@dataclass(frozen=True, eq=False)
-class Terms:
-    """The matrix `data + factor * couplings`. An array as `data` is a diagonal."""
-
-    couplings: Couplings
-    factor: float
-    data: Array | Couplings | None
-
-    @cached_property
-    def offsets(self) -> Array:
-        if not isinstance(self.data, Couplings):
-            return self.couplings.offsets
-        return np.unique(np.vstack([self.couplings.offsets, self.data.offsets]), axis=0)
-
-    @property
-    def seams(self) -> list[int]:
-        """The periodic axes."""
-        other = self.data if isinstance(self.data, Couplings) else self.couplings
-        return np.flatnonzero(np.logical_or(self.couplings.periodic, other.periodic)).tolist()
-
-    @property
-    def weights(self) -> Array | None:
-        """The diagonal of the data's part."""
-        data = self.data
-        return data.spread(data.diagonal) if isinstance(data, Couplings) else data
-
-    @cached_property
-    def stiffness(self) -> float:
-        """How far data that tie cells together outweigh the penalty on waves of their width."""
-        if not isinstance(self.data, Couplings):
-            return 0.0
-        waves = np.diag(np.pi / (np.abs(self.data.offsets).max(axis=0) + 1))
-        energy = 2 * np.sin(waves @ self.couplings.offsets.T / 2) ** 2 @ -self.couplings.typical
-        penalty = self.factor * (energy.max() + max(self.couplings.sums.min(), 0))
-        return float(self.data.magnitudes.max() / penalty) if penalty > 0 else np.inf
+from opsolve.preconditioners.multigrid.terms import Terms
 
 
 class Chart:
@@ -77,13 +41,15 @@ class Chart:
         return np.multiply(scale, self.packing.layout.active(), out=scale)
 
     @cached_property
-    def multigrid(self) -> Multigrid:
-        terms, couplings = self.terms, self.terms.couplings
+    def rules(self) -> list[tuple[Rule, ...]]:
+        """How each level is coarsened."""
+        couplings = self.terms.couplings
         offsets = couplings.offsets[:, self.packing.order]
-        typical = terms.factor * couplings.typical
-        return Multigrid(
-            self.matrix, offsets, typical, self.scale, terms.stiffness, couplings.contrast
-        )
+        return list(schedule(self.packing.layout.shape, offsets, couplings.typical))
+
+    @cached_property
+    def multigrid(self) -> Multigrid:
+        return Multigrid(self.matrix, self.scale, self.rules, self.terms)
 
 
 class GridEquations:

@@ -16,7 +16,7 @@ from opsolve.kernels.threads import parallel
 def related_rows(
     shape: Shape, other: Shape, offsets: Array, times: Array | int = 1, over: Array | int = 1
 ) -> Array:
-    """For each row of a grid and each offset, the row of `other` at (row * times + offset) / over."""
+    """For each row of a grid and offset, the row of `other` at (row * times + offset) / over."""
     axes = np.array([shape[:-1], other[:-1], shape[:-1], shape[:-1]], np.int64)
     axes[2], axes[3] = times, over
     return kernels.related_rows(*axes, np.array(offsets, np.int64, order="C"))
@@ -31,7 +31,7 @@ def as_bits(active: Array) -> Array:
 
 
 class Layout:
-    """Where the active cells of a grid, and the cells that a stencil reads from them, are stored."""
+    """Where the active cells of a grid, and the cells that their stencils read, are stored."""
 
     def __init__(self, shape: Shape, active: Array, offsets: Array) -> None:
         self.shape, self.offsets = shape, offsets

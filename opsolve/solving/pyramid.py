@@ -1,0 +1,120 @@
+"""An explicit post-conditioner from multigrid's levels."""
+
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from opsolve.core import vectors
+from opsolve.core.dottest import verify_adjoints
+from opsolve.core.foreign import asoperator
+from opsolve.core.operator import Operator
+from opsolve.kernels.jit import Array
+from opsolve.preconditioners.multigrid import hierarchy
+from opsolve.preconditioners.multigrid.equations import Chart
+from opsolve.preconditioners.multigrid.layout import by_parts
+from opsolve.solving.grids import GridPlan
+from opsolve.solving.objective import Objective
+from opsolve.solving.picks import as_picks
+from opsolve.solving.request import as_request
+
+
+def _inverse_root(diagonal: Array) -> Array:
+    return vectors.ratio(np.ones_like(diagonal), np.sqrt(np.maximum(diagonal, 0)))
+
+
+class _Coarse:
+    """`[P1 D1^-1/2, P1 P2 D2^-1/2, ...]` for one chart."""
+
+    def __init__(self, chart: Chart) -> None:
+        levels, _ = hierarchy.build(chart.matrix, chart.scale, chart.rules, math.inf, tied=True)
+        self._packing, self._scale = chart.packing, levels[0].scale
+        self._transfers = [level.transfer for level in levels if level.transfer is not None]
+        self._roots = [_inverse_root(level.matrix.diagonal()) for level in levels[1:]]
+        self.size = sum(map(len, self._roots))
+
+    def _pieces(self, z: Array) -> list[Array]:
+        return np.split(z, list(itertools.accumulate(map(len, self._roots))))[:-1]
+
+    def expand(self, z: Array) -> Array:
+        x, pieces = None, self._pieces(z)
+        for depth in reversed(range(len(pieces))):
+            finer = pieces[depth] * self._roots[depth]
+            if x is not None:
+                self._transfers[depth + 1].prolong(x, self._scale[:0], finer)
+            x = finer
+        packed = vectors.zeros(self._packing.shape[0], float)
+        if x is not None:
+            self._transfers[0].prolong(x, self._scale, packed)
+        return self._packing.adjoint(packed)
+
+    def collapse(self, x: Array, out: Array) -> None:
+        packed = self._packing.pack(x)
+        if self._scale.size:
+            packed *= self._scale
+        for transfer, root, piece in zip(
+            self._transfers, self._roots, self._pieces(out), strict=True
+        ):
+            packed = transfer.restrict(packed)
+            np.multiply(packed, root, out=piece)
+
+
+class Pyramid(Operator, native=True):
+    """The post-conditioner `S = [D0^-1/2, P1 D1^-1/2, P1 P2 D2^-1/2, ...]`, which is wide and onto.
+
+    P are multigrid's prolongations and D the diagonals of its levels, for the problem that
+    `solve` would be given with the same arguments. A and the regulariser must act locally.
+
+    Examples
+    --------
+    >>> import opsolve as ops
+    >>> known = np.random.default_rng(0).random((64, 64)) < 0.05
+    >>> A, G = ops.Sample(known), ops.Gradient(known.shape)
+    >>> S = Pyramid(A, G, lam=0.01)
+    >>> ops.solve(A, np.ones(A.out_shape), regularizer=G, lam=0.01, postconditioner=S).converged
+    True
+    """
+
+    def __init__(
+        self, A: Any, regularizer: Any, lam: float, weights: ArrayLike | None = None
+    ) -> None:
+        data = np.zeros(asoperator(A, name="A").out_shape)
+        asked = as_request(A, data, regularizer=regularizer, lam=lam, weights=weights)
+        A, G = asked.A, asked.G
+        unit = max(verify_adjoints(A, "A"), 0 if G is None else verify_adjoints(G, "regularizer"))
+        picks = as_picks(A, asked.weights)
+        plan = GridPlan(Objective(A, G, asked.lam, asked.weights, None, picks, unit))
+        if isinstance(plan.stencils, str):
+            raise ValueError(f"no pyramid can be built: {plan.note}")
+        self._clusters, equations = plan.clustered and picks is not None, plan.setup.equations
+        terms, shape = equations.terms, equations.active.shape
+        diagonal = terms.factor * terms.couplings.spread(terms.couplings.diagonal)
+        diagonal = diagonal if terms.weights is None else diagonal + terms.weights
+        self._finest = np.where(diagonal > 0, diagonal, diagonal.max() or 1) ** -0.5
+        self._coarse = list(map(_Coarse, equations.charts))
+        self._ends = np.cumsum([diagonal.size, *(part.size for part in self._coarse)])
+        super().__init__(int(self._ends[-1]), shape)
+
+    def _expand(self, z: Array) -> Array:
+        finest, *rest = np.split(z, self._ends[:-1])
+        x = vectors.allocate(self.out_shape, float)
+        np.multiply(finest.reshape(x.shape), self._finest, out=x)
+        for part, piece in zip(self._coarse, rest, strict=True):
+            vectors.axpby(1, part.expand(piece).ravel(), 1, x.ravel())
+        return x
+
+    def _collapse(self, x: Array) -> Array:
+        z = vectors.allocate(self.in_shape, float)
+        finest, *rest = np.split(z, self._ends[:-1])
+        np.multiply(x, self._finest, out=finest.reshape(x.shape))
+        for part, piece in zip(self._coarse, rest, strict=True):
+            part.collapse(x, piece)
+        return z
+
+    def forward(self, x: Array) -> Array:
+        return by_parts(self._expand, x, 1)
+
+    def adjoint(self, y: Array) -> Array:
+        return by_parts(self._collapse, y, len(self.out_shape))
