@@ -113,10 +113,10 @@ CATALOGUE = {
     "PWSprayer2D": lambda: signal.PWSprayer2D(GRID, 0.1 * numbers(*GRID), radius=2),
     "PWSmoother2D": lambda: signal.PWSmoother2D(GRID, 0.1 * numbers(*GRID), radius=2),
     "MDC": lambda: waves.MDC(numbers(4, 2, 3) + 1j * numbers(4, 2, 3), 7, 1),
-    "PressureToVelocity": lambda: waves.PressureToVelocity(8, 8, 0.004, 10, 1000, 1500, ntaper=1),
-    "UpDownComposition2D": lambda: waves.UpDownComposition2D(8, 6, 0.004, 10, 1, 1500, ntaper=1),
+    "PressureToVelocity": lambda: waves.PressureToVelocity(8, 8, 0.004, 10, 1000, 1500, ntaper=2),
+    "UpDownComposition2D": lambda: waves.UpDownComposition2D(8, 8, 0.004, 10, 1, 1500, ntaper=2),
     "UpDownComposition3D": lambda: waves.UpDownComposition3D(
-        4, (4, 4), 0.004, (10, 10), 1, 1500, ntaper=1
+        7, (7, 7), 0.004, (10, 10), 1, 1500, ntaper=2
     ),
     "PhaseShift": lambda: waves.PhaseShift(
         1500, 10, 8, np.fft.rfftfreq(8, 0.004), np.fft.fftshift(np.fft.fftfreq(6, 10))

@@ -99,6 +99,13 @@ def test_flat_calls():
     assert G.matmat(np.empty((6, 0))).shape == (12, 0)
 
 
+@pytest.mark.parametrize("real_linear", [False, True])
+def test_todense_of_a_wide_operator(real_linear):
+    n = 3000 if real_linear else 60_000
+    A = ops.Function(np.sum, lambda y: np.full(n, y), n, (), real_linear=real_linear)
+    assert_array_equal(A.todense(), np.ones((1, n)))
+
+
 def test_a_long_sum_needs_no_deep_recursion():
     A = L
     for _ in range(1100):
@@ -128,6 +135,9 @@ REFUSED = [
     (lambda: ops.hstack([ops.Identity((3, 2)), L]), r"\(3, 2\).*\(2, 3\)"),
     (lambda: ops.block([[L, G]]), r"\(2, 3\).*\(2, 2, 3\)"),
     (lambda: L @ np.ones((3, 2)), r"\(2, 3\).*\(3, 2\)"),
+    (lambda: L.forward(np.ones(2)), r"\(2, 3\).*\(2,\)"),
+    (lambda: (G @ L).adjoint(np.ones(2)), r"\(2, 2, 3\).*\(2,\)"),
+    (lambda: ops.BlockAverage(4, 2).adjoint([1]), r"\(2,\).*\(1,\)"),
     (lambda: L.matvec(np.ones((2, 3))), r"\(6,\)"),
     (lambda: L * np.ones((2, 3)), "Diagonal"),
     (lambda: np.ones((2, 3)) * L, "Diagonal"),

@@ -27,7 +27,7 @@ BEST = np.linalg.lstsq(TALL.todense(), DATA)[0]
 KINDS = [np.array, sp.csr_array, sp.csc_matrix, linalg.aslinearoperator, pylops.MatrixMult]
 
 
-@pytest.mark.filterwarnings("ignore:::pylops")
+@pytest.mark.filterwarnings("ignore::RuntimeWarning:pylops", "ignore:A new implementation")
 @pytest.mark.parametrize("name", CATALOGUE)
 def test_every_pylops_operator(name):
     theirs = CATALOGUE[name]()

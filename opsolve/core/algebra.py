@@ -39,7 +39,7 @@ class Identity(Operator, native=True):
     adjoint = forward
 
     def _into(self, x: Array, out: Array, adjoint: bool, factor: float, add: bool) -> None:
-        vectors.axpby(factor, x, float(add), out)
+        vectors.axpby(factor, x.ravel(), float(add), out.ravel())
 
     @property
     def H(self) -> Operator:
@@ -132,9 +132,7 @@ class Reshaped(Composite, native=True):
         return self.forward(y, adjoint=True)
 
     def _into(self, x: Array, out: Array, adjoint: bool, factor: float, add: bool) -> None:
-        columns = x.shape[len(self._sides(adjoint)[0]) :]
-        source, target = (shape + columns for shape in self._parts[0]._sides(adjoint))
-        self._parts[0]._into(x.reshape(source), out.reshape(target), adjoint, factor, add)
+        self._parts[0]._into(x, out, adjoint, factor, add)
 
     def _column_squares(self, row_weights: Array | None = None) -> Array | None:
         squares = self._parts[0]._column_squares(row_weights)
@@ -163,9 +161,11 @@ class Scaled(Composite, Filling):
         if not isinstance(own, complex):
             part._into(x, out, adjoint, factor * own, add)
         elif adjoint:  # A complex factor does not commute with a real-linear part.
-            part._into(np.asarray(x * own.conjugate()), out, True, factor, add)
+            part._into(x * own.conjugate(), out, True, factor, add)
         else:
-            vectors.axpby(factor, np.asarray(own * part._apply(x)), float(add), out)
+            vectors.axpby(
+                factor, own * part._apply(part._shaped(x, out, False)).ravel(), float(add), out
+            )
 
     def _taps(self) -> Taps | None:
         taps = self._parts[0]._taps()
@@ -241,6 +241,7 @@ class Product(Composite, native=True):
 
     def _into(self, x: Array, out: Array, adjoint: bool, factor: float, add: bool) -> None:
         *earlier, last = self._parts if adjoint else self._parts[::-1]
+        x = self._shaped(x, out, adjoint)
         for part in earlier:
             x = part._apply(x, adjoint)
         last._into(x, out, adjoint, factor, add)
@@ -281,9 +282,9 @@ class Stack(Composite, Filling):
         self._rows = sorted(zip(parts, spans(parts, 0), strict=True), key=lambda p: -p[0].shape[0])
 
     def _fill(self, x: Array, out: Array, adjoint: bool, factor: float, add: bool) -> None:
-        tall = x if adjoint else out
+        tall, k = x if adjoint else out, out.size // self.shape[adjoint]
         for index, (part, rows) in enumerate(self._rows):
-            piece = tall[rows].reshape(part.out_shape + tall.shape[1:])
+            piece = tall[rows.start * k : rows.stop * k]
             if adjoint:
                 part._into(piece, out, True, factor, add or index > 0)
             else:

@@ -15,6 +15,8 @@ Shape = tuple[int, ...]
 ShapeLike = int | Sequence[int]
 AxesLike = int | Iterable[int] | None
 
+_FLOATS = frozenset(map(np.dtype, "fdFD"))
+
 
 def float_type(dtype: DTypeLike) -> np.dtype:
     """The native type in which values of `dtype` are computed."""
@@ -39,6 +41,8 @@ def as_numbers(values: ArrayLike, name: str) -> Array:
 
 def as_floats(values: ArrayLike, name: str) -> Array:
     """A C-ordered array of native floats, which may be the argument itself."""
+    if type(values) is np.ndarray and values.dtype in _FLOATS and values.flags.c_contiguous:
+        return values
     array = as_numbers(values, name)
     return np.asarray(array, float_type(array.dtype), order="C")
 

@@ -1,7 +1,5 @@
 """Operators that write straight into their caller's array."""
 
-import math
-
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -18,19 +16,29 @@ class Filling(Operator, native=True):
     """An operator defined by `_fill`, so that scaling, sums and stacks cost no further pass."""
 
     def _fill(self, x: Array, out: Array, adjoint: bool, factor: float, add: bool) -> None:
-        """Do what `Operator._into` describes."""
+        """Do what `Operator._into` describes, on 1-D arrays; out is not empty."""
         raise NotImplementedError
 
     def _into(self, x: Array, out: Array, adjoint: bool, factor: float, add: bool) -> None:
         if out.size:
-            self._fill(x, out, adjoint, factor, add)
+            self._fill(x.ravel(), out.ravel(), adjoint, factor, add)
+
+    def _apply_flat(self, v: Array, adjoint: bool = False) -> Array:
+        rows = self.shape[adjoint]
+        if v.ndim > 1 or not rows or self.dtype.kind == "c":
+            return super()._apply_flat(v, adjoint)
+        out = vectors.allocate(rows, v.dtype)
+        self._fill(v.ravel(), out, adjoint, 1.0, False)
+        return out
 
     def forward(self, x: Array) -> Array:
+        x = self._checked(x, False)  # Users call these too, and kernels check no bounds.
         out = vectors.allocate(self.out_shape + x.shape[len(self.in_shape) :], x.dtype)
         Filling._into(self, x, out, False, 1.0, False)
         return out
 
     def adjoint(self, y: Array) -> Array:
+        y = self._checked(y, True)
         out = vectors.allocate(self.in_shape + y.shape[len(self.out_shape) :], y.dtype)
         Filling._into(self, y, out, True, 1.0, False)
         return out
@@ -53,9 +61,11 @@ class Routed(Filling):
         return self._route._column_squares(row_weights)
 
 
-def reals_per_entry(x: Array, ndim: int) -> int:
-    """How many real numbers x holds for each entry of its first `ndim` axes."""
-    return math.prod(x.shape[ndim:]) * (2 if x.dtype.kind == "c" else 1)
+def as_reals(x: Array, out: Array, entries: int) -> tuple[Array, Array, int]:
+    """Real views of two 1-D arrays, and how many numbers each of out's `entries` holds."""
+    if x.dtype.kind == "c":
+        x, out = x.view(x.real.dtype), out.view(x.real.dtype)
+    return x, out, out.size // entries
 
 
 def arranged(view: Array, shape: tuple[int, ...]) -> Array:

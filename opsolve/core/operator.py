@@ -18,7 +18,7 @@ from opsolve.kernels.jit import Array
 _MOST_DENSE_ENTRIES = 2**28
 _TRAITS = {
     *("_native", "_picks_entries", "_injective", "_known", "_taps", "_normal_taps"),
-    *("_null_degrees", "_column_squares", "_combine_rows", "_into", "H"),
+    *("_null_degrees", "_column_squares", "_combine_rows", "_into", "_apply_flat", "H"),
 }
 
 
@@ -130,10 +130,22 @@ class Operator(LinearOperator):
     def _expression(self) -> str:
         return type(self).__name__
 
+    def _checked(self, values: ArrayLike, adjoint: bool) -> Array:
+        """An input as `_apply` takes it, or an error."""
+        x, shape = as_floats(values, "the input"), self.out_shape if adjoint else self.in_shape
+        if x.shape != shape and x.shape[:-1] != shape:
+            name = self._expression() + (".H" if adjoint else "")
+            raise ValueError(f"{name} takes shape {shape}, got {x.shape}")
+        return self._promoted(x)
+
+    def _promoted(self, x: Array) -> Array:
+        if self.dtype.kind == "c" and x.dtype.kind != "c":
+            return vectors.copy(x, np.result_type(x.dtype, np.complex64))
+        return x
+
     def _apply(self, x: Array, adjoint: bool = False) -> Array:
         """Apply to contiguous floats of the right shape, or with one more axis; return new ones."""
-        if self.dtype.kind == "c" and x.dtype.kind != "c":
-            x = vectors.copy(x, np.result_type(x.dtype, np.complex64))
+        x = self._promoted(x)
         if self._native:
             return self.adjoint(x) if adjoint else self.forward(x)
         if x.dtype.kind == "c" and self.dtype.kind != "c":
@@ -148,8 +160,17 @@ class Operator(LinearOperator):
         return out
 
     def _into(self, x: Array, out: Array, adjoint: bool, factor: float, add: bool) -> None:
-        """Set out to `factor * self._apply(x, adjoint)`, or add that to it. The types are equal."""
-        vectors.axpby(factor, self._apply(x, adjoint), float(add), out)
+        """Set out to `factor * self._apply(x, adjoint)`, or add that to it.
+
+        Both are contiguous, of one type and apart in memory. Only their sizes matter, not shapes.
+        """
+        y = self._apply(self._shaped(x, out, adjoint), adjoint)
+        vectors.axpby(factor, y.ravel(), float(add), out.ravel())
+
+    def _shaped(self, x: Array, out: Array, adjoint: bool) -> Array:
+        """The input of `_into` as `_apply` takes it."""
+        columns = (x.size + out.size) // (sum(self.shape) or 1)
+        return x.reshape(self._sides(adjoint)[0] + (() if columns == 1 else (columns,)))
 
     def _call(self, x: Array, adjoint: bool) -> Array:
         """Call a user's method on one array, and check what it returns."""
@@ -170,13 +191,17 @@ class Operator(LinearOperator):
 
     def _apply_flat(self, v: Array, adjoint: bool = False) -> Array:
         """As `_apply`, on a vector of shape (n,) or (n, k)."""
-        y = self._apply(v.reshape(self._sides(adjoint)[0] + v.shape[1:]), adjoint)
+        source = self.out_shape if adjoint else self.in_shape
+        if v.ndim == 1:
+            return self._apply(v.reshape(source), adjoint).ravel()
+        y = self._apply(v.reshape(source + v.shape[1:]), adjoint)
         return y.reshape((self.shape[adjoint], *v.shape[1:]))
 
     def _multiply(self, v: ArrayLike, adjoint: bool, out: Array | None, columns: bool) -> Array:
         array, size = as_floats(v, "the vector"), self.shape[not adjoint]
-        if array.shape[:1] != (size,) or not (
-            array.ndim == 2 if columns else array.shape[1:] in ((), (1,))
+        shape = array.shape
+        if (columns or shape != (size,)) and not (
+            len(shape) == 2 and shape[0] == size and (columns or shape[1] == 1)
         ):
             wanted = f"({size}, k)" if columns else f"({size},) or ({size}, 1)"
             raise ValueError(f"expected shape {wanted}, got {array.shape}; `A @ x` takes grids")
@@ -212,9 +237,12 @@ class Operator(LinearOperator):
         rows, columns = self.shape
         if rows * columns > _MOST_DENSE_ENTRIES:
             raise ValueError(f"a {rows} x {columns} matrix is too large for todense")
-        if rows < columns and rows * columns > 2**16 and not self._real_linear:
+        if rows < columns > 256 and not self._real_linear:
             return self.rmatmat(np.eye(rows, dtype=self.dtype)).conj().T
-        return self.matmat(np.eye(columns, dtype=self.dtype))
+        step = max(2**22 // (columns or 1), 1)  # A whole identity could dwarf the result.
+        starts = range(0, columns or 1, step)
+        units = (np.eye(columns, min(step, columns - k), -k, self.dtype) for k in starts)
+        return np.hstack([self.matmat(block) for block in units])
 
     def to_pylops(self) -> Any:
         """Return this operator as a `pylops.LinearOperator`."""
@@ -250,10 +278,7 @@ class Operator(LinearOperator):
     def __matmul__(self, other: Any) -> Any:
         if foreign.is_operator(other):
             return algebra.Product(self, foreign.asoperator(other))
-        x = as_floats(other, "the right operand of @")
-        if self.in_shape not in (x.shape, x.shape[:-1]):
-            raise ValueError(f"{self._expression()} takes shape {self.in_shape}, got {x.shape}")
-        return self._apply(x)
+        return self._apply(self._checked(other, False))
 
     def __rmatmul__(self, other: Any) -> "Operator":
         return algebra.Product(foreign.asoperator(other), self)

@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from opsolve.core import vectors
 from opsolve.core.checks import Shape
-from opsolve.core.filling import Filling, reals_per_entry
+from opsolve.core.filling import Filling, as_reals
 from opsolve.kernels import sparse as kernels
-from opsolve.kernels.jit import Array, flat
+from opsolve.kernels.jit import Array
 from opsolve.kernels.threads import parallel
 
 
@@ -25,8 +24,7 @@ class SparseOperator(Filling):
 
     def _fill(self, x: Array, out: Array, adjoint: bool, factor: float, add: bool) -> None:
         rows = self._matrix.indptr, self._matrix.indices, self._matrix.data
-        inner = reals_per_entry(x, len(self._sides(adjoint)[0]))
-        source, target = flat(vectors.reals(x)), vectors.reals(out)
+        source, target, inner = as_reals(x, out, self.shape[adjoint])
         if adjoint:
             if not add:
                 target.fill(0)

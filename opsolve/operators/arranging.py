@@ -18,11 +18,11 @@ from opsolve.core.checks import (
     as_numbers,
     as_shape,
 )
-from opsolve.core.filling import Filling, arranged, reals_per_entry
+from opsolve.core.filling import Filling, arranged, as_reals
 from opsolve.core.operator import Operator
 from opsolve.core.taps import BOUNDARIES, extend
 from opsolve.kernels import sparse as kernels
-from opsolve.kernels.jit import Array, flat
+from opsolve.kernels.jit import Array
 from opsolve.kernels.threads import parallel
 
 
@@ -57,12 +57,9 @@ class Reindexed(Filling):
 
     def _fill(self, x: Array, out: Array, adjoint: bool, factor: float, add: bool) -> None:
         (source, target), plan = self._sides(adjoint), self._plans[adjoint]
-        inner = reals_per_entry(x, len(source))
-        parallel(
-            *(kernels.copy_runs, len(plan[0]) - 1, target[-1] * inner, *plan),
-            *(flat(vectors.reals(x)), source[-1], target[-1], inner),
-            *(factor, add, vectors.reals(out)),
-        )
+        x, out, inner = as_reals(x, out, self.shape[adjoint])
+        arguments = *plan, x, source[-1], target[-1], inner, factor, add, out
+        parallel(kernels.copy_runs, len(plan[0]) - 1, target[-1] * inner, *arguments)
 
 
 def extended(size: int, before: int, after: int, boundary: str) -> Array:

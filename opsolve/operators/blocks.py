@@ -54,10 +54,10 @@ class _BlockDiagonal(algebra.Composite, Filling):
         self._injective = all(part._injective for part in parts)
 
     def _fill(self, x: Array, out: Array, adjoint: bool, factor: float, add: bool) -> None:
-        sides = self._spans[adjoint], self._spans[not adjoint]
+        sides, k = (self._spans[adjoint], self._spans[not adjoint]), out.size // self.shape[adjoint]
+        x, out = x.reshape(-1, k), out.reshape(-1, k)
         for part, read, written in zip(self._parts, *sides, strict=True):
-            source, target = (shape + x.shape[1:] for shape in part._sides(adjoint))
-            part._into(x[read].reshape(source), out[written].reshape(target), adjoint, factor, add)
+            part._into(x[read], out[written], adjoint, factor, add)
 
     def _expression(self) -> str:
         return f"block_diag([{', '.join(part._expression() for part in self._parts)}])"

@@ -5,9 +5,8 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from opsolve.core import vectors
 from opsolve.core.checks import ShapeLike, as_finite, as_mask, as_shape, broadcast, frozen
-from opsolve.core.filling import Filling, reals_per_entry
+from opsolve.core.filling import Filling, as_reals
 from opsolve.core.operator import Operator
 from opsolve.kernels import entries as kernels
 from opsolve.kernels.jit import Array, flat
@@ -19,14 +18,12 @@ def per_column(weights: Array, x: Array) -> Array:
     return weights[..., None] if x.ndim > weights.ndim else weights
 
 
-def _weigh(x: Array, weights: Array, ndim: int, factor: float, add: bool, out: Array) -> None:
-    """Multiply by flat weights that cycle over the first `ndim` axes of x."""
-    if weights.dtype.kind == "c":
-        source, inner, target = flat(x), math.prod(x.shape[ndim:]), out.reshape(-1)
-    else:
-        source, inner, target = flat(vectors.reals(x)), reals_per_entry(x, ndim), vectors.reals(out)
-    arguments = source, weights, inner, weights.dtype.kind == "b", factor, add, target
-    parallel(kernels.weigh, source.size // inner, inner, *arguments)
+def _weigh(x: Array, weights: Array, entries: int, factor: float, add: bool, out: Array) -> None:
+    """Cut x into that many equal runs, and multiply them by weights that repeat in a cycle."""
+    kind, inner = weights.dtype.kind, x.size // entries
+    if kind != "c":
+        x, out, inner = as_reals(x, out, entries)
+    parallel(kernels.weigh, entries, inner, x, weights, inner, kind == "b", factor, add, out)
 
 
 class Diagonal(Filling):
@@ -57,14 +54,15 @@ class Diagonal(Filling):
         self._injective = self._native and bool(values.all())
         # The kernel repeats the weights over leading and trailing axes, but not over inner ones.
         varying = [axis for axis, size in enumerate(self._weights.shape) if size != 1] or [-1]
-        first, self._last = max(varying[0], 0), varying[-1] + 1
-        cycle = (1,) * first + shape[first : self._last] + (1,) * (len(shape) - self._last)
+        first, last = max(varying[0], 0), varying[-1] + 1
+        cycle = (1,) * first + shape[first:last] + (1,) * (len(shape) - last)
+        self._runs = math.prod(shape[:last])
         whole = cycle == self._weights.shape
         self._cycle = flat(self._weights if whole else np.broadcast_to(self._weights, cycle))
 
     def _fill(self, x: Array, out: Array, adjoint: bool, factor: float, add: bool) -> None:
         weights = flat(self._cycle.conj()) if adjoint and self.dtype.kind == "c" else self._cycle
-        _weigh(x, weights, self._last, factor, add, out)
+        _weigh(x, weights, self._runs, factor, add, out)
 
     @property
     def H(self) -> Operator:
@@ -87,7 +85,7 @@ class Mask(Filling):
         super().__init__(self._mask.shape, self._mask.shape)
 
     def _fill(self, x: Array, out: Array, adjoint: bool, factor: float, add: bool) -> None:
-        _weigh(x, flat(self._mask), self._mask.ndim, factor, add, out)
+        _weigh(x, self._mask.ravel(), self.shape[0], factor, add, out)
 
     def _known(self) -> Array | None:
         return self._mask

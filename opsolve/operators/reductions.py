@@ -7,10 +7,10 @@ import numpy as np
 
 from opsolve.core import vectors
 from opsolve.core.checks import AxesLike, ShapeLike, as_axes, as_count, as_grid
-from opsolve.core.filling import arranged, reals_per_entry
+from opsolve.core.filling import arranged, as_reals
 from opsolve.core.operator import Operator
 from opsolve.kernels import blocks as kernels
-from opsolve.kernels.jit import Array, Kernel, flat
+from opsolve.kernels.jit import Array, Kernel
 from opsolve.kernels.threads import parallel
 
 
@@ -45,12 +45,12 @@ class BlockAverage(Operator, native=True):
         self._pointers = np.append(0, np.bincount(owners.ravel()).cumsum())
 
     def _run(self, kernel: Kernel, x: Array, adjoint: bool) -> Array:
+        x = self._checked(x, adjoint)
         ndim, lines = len(self.in_shape), len(self._pointers) - 1
         out = vectors.allocate(self._sides(adjoint)[1] + x.shape[ndim:], x.dtype)
-        inner = reals_per_entry(x, ndim)
+        source, target, inner = as_reals(x.ravel(), out.ravel(), self.shape[adjoint])
         layout = self._pointers, self._members, self.in_shape[-1], self._block[-1], inner
-        arrays = flat(vectors.reals(x)), vectors.reals(out)
-        parallel(kernel, lines, inner * self.shape[1] // lines, *layout, *arrays)
+        parallel(kernel, lines, inner * self.shape[1] // lines, *layout, source, target)
         return out
 
     def forward(self, x: Array) -> Array:
@@ -100,11 +100,11 @@ class CumulativeSum(Operator, native=True):
         self._axis = np.lib.array_utils.normalize_axis_index(axis, len(shape), "axis")
 
     def _run(self, x: Array, backwards: bool) -> Array:
+        x = self._checked(x, backwards)
         out, size = vectors.allocate(x.shape, x.dtype), self.in_shape[self._axis]
-        inner = reals_per_entry(x, self._axis + 1)
-        arguments = flat(vectors.reals(x)), size, inner, backwards, vectors.reals(out)
         lines = math.prod(self.in_shape[: self._axis])
-        parallel(kernels.accumulate, lines, size * inner, *arguments)
+        source, target, inner = as_reals(x.ravel(), out.ravel(), lines * size)
+        parallel(kernels.accumulate, lines, size * inner, source, size, inner, backwards, target)
         return out
 
     def forward(self, x: Array) -> Array:

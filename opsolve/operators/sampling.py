@@ -6,7 +6,6 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike
 
-from opsolve.core import vectors
 from opsolve.core.checks import (
     Shape,
     ShapeLike,
@@ -16,10 +15,10 @@ from opsolve.core.checks import (
     as_numbers,
     as_shape,
 )
-from opsolve.core.filling import Filling, reals_per_entry
+from opsolve.core.filling import Filling, as_reals
 from opsolve.core.sparse import SparseOperator
 from opsolve.kernels import entries as kernels
-from opsolve.kernels.jit import Array, flat
+from opsolve.kernels.jit import Array
 from opsolve.kernels.threads import parallel
 
 
@@ -61,14 +60,13 @@ class Sample(Filling):
         return self._mask
 
     def _fill(self, x: Array, out: Array, adjoint: bool, factor: float, add: bool) -> None:
-        inner = reals_per_entry(x, len(self._sides(adjoint)[0]))
-        source = flat(vectors.reals(x)), self._indices
-        target = inner, factor, add, vectors.reals(out)
+        x, out, inner = as_reals(x, out, count := self.shape[adjoint])
+        indices, ascending = self._indices, self._ascending
         if adjoint:
-            cost = inner * self._ascending  # In any other order, two threads could meet.
-            parallel(kernels.scatter, self.shape[1], cost, *source, self._ascending, *target)
+            cost = inner * ascending  # In any other order, two threads could meet.
+            parallel(kernels.scatter, count, cost, x, indices, ascending, inner, factor, add, out)
         else:
-            parallel(kernels.gather, self.shape[0], 4 * inner, *source, *target)
+            parallel(kernels.gather, count, 4 * inner, x, indices, inner, factor, add, out)
 
 
 class Interpolate(SparseOperator):

@@ -134,15 +134,18 @@ OWN_BORDER = ("Laplacian", "Derivative")  # PyLops leaves these zero at the bord
 def measure(name, side):
     """The seconds to build ours, to apply it, and to apply the fastest peer."""
     build, *peers = CASES[name]((side, side))
-    A, budget = build(), 0.25 if side > 100 else 0.03
+    A, budget = build(), 0.1 if side > 100 else 0.015
     y, x = (rng.random(size).astype(A.dtype) for size in A.shape)
     inside = np.s_[1:-1, 1:-1] if name in OWN_BORDER else ...
-    times = []
-    for B in (A, *peers):
-        seconds, (forward, _) = harness.best_time(lambda B=B: (B.matvec(x), B.rmatvec(y)), budget)
-        expected = A @ x.reshape(A.in_shape)
-        assert np.allclose(forward.reshape(A.out_shape)[inside], expected[inside]), name
-        times.append(seconds)
+    times, expected = [np.inf] * (1 + len(peers)), A @ x.reshape(A.in_shape)
+    for B in peers:
+        assert np.allclose(B.matvec(x).reshape(A.out_shape)[inside], expected[inside]), name
+    del expected
+    # In turns, as the cost of fresh memory drifts.
+    for _ in range(2):
+        for i, B in enumerate((A, *peers)):
+            both = harness.best_time(lambda B=B: B.matvec(x).size + B.rmatvec(y).size, budget)
+            times[i] = min(times[i], both[0])
     first = harness.best_time(build, 0.01)[0] if side < 100 else None
     return first, times[0], min(times[1:])
 
