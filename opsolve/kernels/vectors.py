@@ -74,22 +74,6 @@ def dots_tiles(start: int, stop: int, x: Array, y: Array, out: Array) -> None:
 
 
 @kernel
-def gather(start: int, stop: int, x: Array, indices: Array, out: Array) -> None:
-    """out = x[indices]."""
-    indices, out = indices[start:stop], out[start:stop]
-    for i in range(out.size):
-        out[i] = x[np.uintp(indices[i])]
-
-
-@kernel
-def scatter(start: int, stop: int, y: Array, indices: Array, out: Array) -> None:
-    """out[indices] += y. Repeated indices must stay on one thread."""
-    indices, y = indices[start:stop], y[start:stop]
-    for i in range(y.size):
-        out[np.uintp(indices[i])] += y[i]
-
-
-@kernel
 def summarise(start: int, stop: int, x: Array, known: Array, out: Array) -> None:
     """Count, sum, least and greatest of each block's known values. The sum shows NaN and inf."""
     for block in range(start, stop):

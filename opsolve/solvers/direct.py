@@ -41,6 +41,11 @@ def equilibration(lengths: Array, unit: float = _EPS) -> Array:
     return vectors.ratio(1.0, np.where(lengths > 8 * unit * lengths.max(initial=0), lengths, 0))
 
 
+def rank_cut(shape: tuple[int, ...], unit: float = _EPS) -> float:
+    """The share of the largest singular value below which others are rounding errors."""
+    return 8 * unit * math.sqrt(max(shape))
+
+
 def without_null(root: Array, null: Array, scale: Array) -> Array:
     """Take columns from equilibrated unknowns back to the user's, with no part in `null`."""
     root = scale[:, None] * root
@@ -82,8 +87,8 @@ class Pseudoinverse:
                 self._scale, matrix = scale, matrix * scale
         left, values, right = np.linalg.svd(matrix, full_matrices=False)
         self._high = size or float(values.max(initial=0))
-        found = np.count_nonzero(values > 8 * unit * math.sqrt(max(rows, columns)) * self._high)
-        self.rank = int(found if keep is None else min(found, keep))
+        found = int(np.count_nonzero(values > rank_cut(matrix.shape, unit) * self._high))
+        self.rank = found if keep is None else min(found, keep)
         self.truncated = self.rank < found
         right, values = right.conj().T, values[: self.rank]
         damped = np.hypot(values, math.sqrt(lam))

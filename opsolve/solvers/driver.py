@@ -55,7 +55,7 @@ def steps(
     `solution()` gives a new array of the user's x, and `unit` is what the data were divided by.
     """
     live = np.ones(x.shape[1]) if x.ndim == 2 else 1.0
-    judges = [Judge(goal) for _ in range(np.size(live))]
+    judges = [Judge(goal, len(x)) for _ in range(np.size(live))]
     # Here x only sets the rounding level, so one pass over it is enough.
     pointwise = goal.clustered and goal.span is not None
     measure = vectors.largest if pointwise else vectors.norm

@@ -76,8 +76,9 @@ class Spectrum:
 class Judge:
     """Follows one column's iteration, through the norms of its vectors."""
 
-    def __init__(self, goal: Goal) -> None:
-        self.goal, self.error, self._spectrum = goal, math.inf, Spectrum()
+    def __init__(self, goal: Goal, unknowns: int) -> None:
+        self.goal, self.error = goal, math.inf
+        self._spectrum, self._unknowns = Spectrum(), unknowns
         self.verdict: Verdict | None = None
         self._peak, self._best, self._best_at, self._stretch = 0.0, math.inf, -1, 0.0
 
@@ -133,7 +134,8 @@ class Judge:
             floor = max(goal.unit * high * misfit, goal.jitter * residual)
         noise = (storage * high + floor / low) / low / size
         stalled = spectrum.steps - self._best_at > 10 + spectrum.steps // 4
-        spent = z <= (100 if stalled else 4) * floor or misfit <= high * storage
+        complete = spectrum.steps == self._unknowns  # Exact arithmetic would end here.
+        spent = z <= (100 if stalled or complete else 4) * floor or misfit <= high * storage
         self.error = _SAFETY * bound(low)
         shown = bound(max(high / VISIBLE, known)) <= LEEWAY * goal.tol
         if not (spent or (shown and self.error <= goal.tol)):

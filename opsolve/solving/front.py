@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from opsolve.core import vectors
 from opsolve.solvers.driver import finished
 from opsolve.solvers.result import ConvergenceWarning, Result, State
-from opsolve.solving.request import Request, as_controls, as_lam, as_request, on_grid
+from opsolve.solving.request import as_controls, as_lam, as_request, on_grid
 
 __all__ = ["as_controls", "as_lam", "iterate", "on_grid", "solve", "warn_if_unconverged"]
 

@@ -28,7 +28,10 @@ _TINY_GRID = 64  # Up to this many cells, the SVD beats multigrid.
 
 
 class Problem:
-    """An `Objective`, with the set-up of each route to its solution, made when first needed."""
+    """An `Objective`, with the set-up of each route to its solution, made when first needed.
+
+    `earlier` is the same problem with another positive lam, whose set-up is reused where it can be.
+    """
 
     def __init__(
         self,
@@ -39,6 +42,7 @@ class Problem:
         prior: Array | None = None,
         method: str = "auto",
         preconditioner: Choice | str = "auto",
+        earlier: "Problem | None" = None,
     ) -> None:
         unit = max(verify_adjoints(A, "A"), 0 if G is None else verify_adjoints(G, "regularizer"))
         picks = None if G is None else as_picks(A, weights)
@@ -47,7 +51,8 @@ class Problem:
         self._only_direct = self.objective.exact and picks is None
         self._asked = preconditioner if isinstance(preconditioner, Choice) else None
         wanted = self._asked is None and method != "svd" and not self._only_direct
-        self._plan = GridPlan(self.objective) if wanted else None
+        before = earlier._plan if earlier else None
+        self._plan: GridPlan | None = GridPlan(self.objective, before) if wanted else None
         self.grid = self._plan if self._plan and self._plan.applies else None
         self.unreached = self._plan.unreached if self._plan else None
 
@@ -160,10 +165,11 @@ class Problem:
     ) -> Generator[State, None, Result]:
         objective, grid = self.objective, self.grid
         method = ("cg" if grid else "cgls") if self.method == "auto" else self.method
-        choice = Choice(None, "multigrid", grid.note, clustered=True) if grid else self._choice
+        choice = Choice(None, "multigrid", grid.note, grid.clustered) if grid else self._choice
         fused = grid.fused(data, x0, centre) if grid and method == "cg" else None
         start = fused or self._plain(data, x0, centre, method)
-        goal = replace(goal, clustered=choice.clustered, least=choice.least)
+        unit = goal.unit * choice.condition
+        goal = replace(goal, unit=unit, clustered=choice.clustered, least=choice.least)
         audited = self._asked is not None and choice.M is not None
         if audited and choice.M is not None and not choice.clustered:
             back = start.operator if method == "cg" else start.operator.H
@@ -178,7 +184,19 @@ class Problem:
             error = 10 * goal.tol + 100 * goal.unit
             if not given.stationary(objective.B, residual, objective.flat(x), error):
                 outcome = outcome._replace(verdict=Verdict.BREAKDOWN, error=math.inf)
+        if method == "cg" and not grid and outcome.verdict is Verdict.CONVERGED:
+            outcome = self._second_opinion(data, x, goal, outcome)
         return self._result(x.astype(kept, copy=False), outcome, goal.tol, method, choice)
+
+    def _second_opinion(self, data: Array, x: Array, goal: Goal, outcome: Outcome) -> Outcome:
+        """Look for errors that rounding hides from CG, by a few steps of CGLS from its answer."""
+        start = self._plain(data, x, 0.0, "cgls")
+        controls = Controls(20 + len(outcome.history), progress=False)
+        better, _ = driver.finished(_run("cgls", start, goal, controls, lambda x: x, x.dtype))
+        change, size = (vectors.norm(self.objective.flat(v)) for v in (better - x, x))
+        error = float(np.max(vectors.ratio(change, goal.span or size), initial=outcome.error))
+        verdict = Verdict.CONVERGED if error <= LEEWAY * goal.tol else Verdict.ROUNDING
+        return Outcome(verdict, error, outcome.history)
 
     def _plain(self, data: Array, x0: Array | None, centre: float, method: str) -> Start:
         """Iterate on whole grids, with the user's own operators."""

@@ -103,7 +103,7 @@ def as_request(
         G = None
     method = as_choice(method, "method", METHODS)
     choice = users_choice(preconditioner, postconditioner, method, stop)
-    things = data, A, G, prior, x0, choice and choice.M
+    things: tuple = data, A, G, prior, x0, choice and choice.M
     least = np.complex64 if any(np.iscomplexobj(thing) for thing in things) else np.float32
     work = np.result_type(float, least)
     data, prior, x0, kept = (
