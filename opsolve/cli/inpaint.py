@@ -31,7 +31,8 @@ Exit codes:
 
 
 def _option(*names: str, help: str, **settings: Any) -> Any:
-    return click.option(*names, help=help, is_flag="type" not in settings, **settings)
+    """An option, which is a flag unless it has a type."""
+    return click.option(*names, help=help, **(settings or {"is_flag": True}))
 
 
 @click.command(epilog=_EPILOG, no_args_is_help=True)

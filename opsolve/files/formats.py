@@ -6,7 +6,8 @@ the format cannot hold and returns notes on what will change.
 
 import importlib
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 
@@ -34,6 +35,18 @@ def _module(name: str) -> ModuleType:
     return importlib.import_module(f"opsolve.files.{name}")
 
 
+@contextmanager
+def _explained(problem: str) -> Iterator[None]:
+    """Turn whatever a codec raises, which on a damaged file is anything, into a `FileError`."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except (FileError, MemoryError):
+        raise
+    except Exception as error:
+        raise FileError(f"{problem}: {error.__cause__ or error}") from error
+
+
 def read(path: str | Path, max_memory: float | None = None) -> Picture:
     """Read a PNG, JPEG, TIFF, GeoTIFF or .npy file, unless filling it needs over `max_memory` GB.
 
@@ -52,14 +65,8 @@ def read(path: str | Path, max_memory: float | None = None) -> Picture:
     if name is None:
         raise FileError("is not a PNG, JPEG, TIFF or .npy file" if head else "is empty")
     module = _module(name)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return module.read(Path(path), size_limit(max_memory))
-    except (FileError, MemoryError):
-        raise
-    except Exception as error:  # Decoders raise every kind of error on a damaged file.
-        cause = error.__cause__ or error
-        raise FileError(f"is a damaged or unsupported {name.upper()} file: {cause}") from error
+    with _explained(f"is a damaged or unsupported {name.upper()} file"):
+        return module.read(Path(path), size_limit(max_memory))
 
 
 def format_of(path: Path) -> str:
@@ -80,7 +87,7 @@ def encoder(picture: Picture, path: str | Path) -> tuple[Callable[[Picture], byt
     module = _module(name)
 
     def encode(filled: Picture) -> bytes:
-        with warnings.catch_warnings(action="ignore"):
+        with _explained(f"cannot be written as {name.upper()}"):
             return module.encode(filled if filled.format == name else orientation.upright(filled))
 
     return encode, module.check(picture)

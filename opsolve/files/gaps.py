@@ -7,6 +7,8 @@ import numpy as np
 
 from opsolve.files import masks
 from opsolve.files.picture import FileError, Picture
+from opsolve.inpainting.domain import touching_border
+from opsolve.inpainting.pixels import planes
 from opsolve.kernels.jit import Array
 
 
@@ -49,7 +51,7 @@ class Selection:
             ignore = masks.fitted(self.ignore, picture, "--ignore")
         collar = nothing
         if picture.georeferenced and not self.fill_border and own.any():
-            collar = _on_border(own) & ~painted
+            collar = np.stack([touching_border(p) for p in planes(own, -1)], -1) & ~painted
         ignore = ignore | collar
         return Gaps(_merged((own | painted) & ~ignore), _merged(ignore), collar)
 
@@ -80,17 +82,3 @@ class Selection:
 def _merged(mask: Array) -> Array:
     first = mask[..., :1]
     return first if mask.shape[-1] == 1 or (mask == first).all() else mask
-
-
-def _on_border(gaps: Array) -> Array:
-    """In each band, the gaps that are joined to the border."""
-    from scipy.ndimage import label
-
-    joined = np.empty_like(gaps)
-    for band in range(gaps.shape[-1]):
-        labels, count = label(gaps[..., band])
-        outer = np.zeros(count + 1, bool)
-        outer[labels[[0, -1]]] = outer[labels[:, [0, -1]]] = True
-        outer[0] = False
-        joined[..., band] = outer[labels]
-    return joined

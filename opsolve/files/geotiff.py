@@ -9,7 +9,9 @@ import rasterio
 import rasterio.shutil
 from rasterio.enums import ColorInterp, MaskFlags, Resampling
 from rasterio.io import MemoryFile
+from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffPage
 
+from opsolve.files import orientation
 from opsolve.files.picture import FileError, Picture
 from opsolve.kernels.jit import Array
 
@@ -28,22 +30,30 @@ class Dataset(NamedTuple):
     cloud_optimised: bool
 
 
-def read(path: Path) -> Picture:
-    """Read a file whose header `tiff.read` has admitted."""
+def read(path: Path, page: TiffPage) -> Picture:
+    """Read a file whose first page `tiff.read` has admitted."""
+    if page.photometric in (PHOTOMETRIC.SEPARATED, PHOTOMETRIC.CIELAB):
+        raise FileError("is a GeoTIFF in CMYK or Lab, which GDAL cannot keep; convert it to RGB")
+    if page.tags.valueof(orientation.TAG, 1) != 1:
+        raise FileError("is a GeoTIFF with an orientation tag, which GDAL cannot keep")
+    # GDAL invents a colour table for these two kinds of grey.
+    grey = page.photometric == PHOTOMETRIC.MINISWHITE or (
+        page.photometric == PHOTOMETRIC.MINISBLACK and page.bitspersample == 1
+    )
     with rasterio.open(path.absolute(), driver="GTiff") as source:
-        _refuse_classes(source)
+        _refuse_classes(source, grey)
         structure = source.tags(ns="IMAGE_STRUCTURE")
-        if structure.get("SOURCE_COLOR_SPACE", "YCbCr") != "YCbCr":
-            raise FileError(f"is a GeoTIFF in {structure['SOURCE_COLOR_SPACE']}; convert it to RGB")
         pixels = np.moveaxis(source.read(), 0, -1)
         kinds = source.colorinterp
         alpha = kinds.index(ColorInterp.alpha) if ColorInterp.alpha in kinds else None
-        profile, notes = _profile(source)
+        profile, notes = _profile(source, page)
         has_mask = source.mask_flag_enums[0] == [MaskFlags.per_dataset]
         fields = {name: getattr(source, name) for name in _BAND_FIELDS}
+        if grey:
+            del fields["colorinterp"]
         fields |= {"gcps": source.gcps} if source.gcps[0] else {}
         fields |= {"rpcs": source.rpcs} if source.rpcs else {}
-        cloud_optimised = structure.get("LAYOUT") == "COG"
+        cloud_optimised = structure.get("LAYOUT") == "COG" and page.is_tiled
         a, b, _, d, e, _ = source.transform[:6]
         steps = math.hypot(b, e), math.hypot(a, d)
         return Picture(
@@ -61,13 +71,13 @@ def read(path: Path) -> Picture:
         )
 
 
-def _refuse_classes(source: Any) -> None:
+def _refuse_classes(source: Any, grey: bool) -> None:
     # rasterio shows category names only in the description of a virtual copy.
     with MemoryFile(ext="vrt") as copy:
         rasterio.shutil.copy(source, copy.name, driver="VRT")
         description = copy.read()
     for element, what in (b"<ColorTable", "a colour table"), (b"<CategoryNames", "category names"):
-        if element in description:
+        if element in description and not (grey and element == b"<ColorTable"):
             raise FileError(f"has {what}, so its values are classes, which cannot be averaged")
 
 
@@ -88,9 +98,9 @@ def _invalid(source: Any, pixels: Array, alpha: int | None, has_mask: bool) -> A
     return marked | invalid
 
 
-def _profile(source: Any) -> tuple[dict[str, Any], tuple[str, ...]]:
+def _profile(source: Any, page: TiffPage) -> tuple[dict[str, Any], tuple[str, ...]]:
     """The options that create the same kind of file."""
-    profile = {**source.profile, "bigtiff": "if_safer"}
+    profile = {**source.profile, "tiled": page.is_tiled, "bigtiff": "if_safer"}
     structure = source.tags(ns="IMAGE_STRUCTURE") | source.tags(1, ns="IMAGE_STRUCTURE")
     notes = []
     if profile.get("compress", "lzw") not in _LOSSLESS:
@@ -99,12 +109,14 @@ def _profile(source: Any) -> tuple[dict[str, Any], tuple[str, ...]]:
         )
         profile["compress"] = "deflate"
     profile["photometric"] = "rgb" if source.colorinterp[:3] == _RGB else "minisblack"
+    if page.photometric == PHOTOMETRIC.MINISWHITE:
+        profile["photometric"] = "miniswhite"
     if source.transform.is_identity:
         del profile["transform"]
     for name in "predictor", "nbits":
         if name.upper() in structure:
             profile[name] = int(structure[name.upper()])
-    if source.tags(source.count, ns="IMAGE_STRUCTURE").get("ALPHA") == "PREMULTIPLIED":
+    if EXTRASAMPLE.ASSOCALPHA in page.extrasamples:
         profile["alpha"] = "premultiplied"
     return profile | source.tags(ns="COLOR_PROFILE"), tuple(notes)
 

@@ -16,12 +16,20 @@ _LONGEST_SIDE = 65500
 
 
 def read(path: Path, admit: Admit) -> Picture:
-    # Image.open would apply Pillow's own size limit, which large panoramas exceed.
+    # Our size limit stands in for Pillow's, which a 200-megapixel phone exceeds.
+    theirs, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+    try:
+        return _read(path, admit)
+    finally:
+        Image.MAX_IMAGE_PIXELS = theirs
+
+
+def _read(path: Path, admit: Admit) -> Picture:
     with JpegImagePlugin.JpegImageFile(path) as image:
         admit(image.size[::-1], len(image.getbands()), 1)
         pixels, info = banded(np.asarray(image)), image.info
         captions = [data for name, data in image.applist if name == "APP13"]
-        options = {
+        options: dict[str, Any] = {
             "qtables": image.quantization,
             "subsampling": JpegImagePlugin.get_sampling(image),
             "progressive": "progressive" in info,

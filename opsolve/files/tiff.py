@@ -54,7 +54,7 @@ def read(path: Path, admit: Admit) -> Picture:
         if _for_gdal(path, page) or any(other.is_mask for other in others):
             from opsolve.files import geotiff
 
-            return geotiff.read(path)
+            return geotiff.read(path, page)
         return _read_page(page, bool(others or page.subifds))
 
 
