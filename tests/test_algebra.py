@@ -176,6 +176,7 @@ REFUSED = [
     (lambda: ops.Stencil((3, 3), [1, 2]), "kernel"),
     (lambda: ops.Convolve(3, [1, np.inf]), "kernel"),
     (lambda: ops.Convolve(1, [1, 2], "valid"), "kernel"),
+    (lambda: ops.Convolve(9999, np.ones(5000), method="stencil"), "fft"),
     (lambda: ops.BlockAverage((4, 4), 0), "block"),
     (lambda: ops.BlockAverage((4, 4), (2, 2, 2)), "block"),
     (lambda: ops.Pad(3, -1), "width"),

@@ -382,6 +382,11 @@ def test_random_expressions(A):
     assert_hooks_agree(A, M, np.random.default_rng(0), np.float32)
 
 
+def test_one_weight_for_each_colour():
+    x = np.random.default_rng(0).random((400, 501, 3))
+    assert_close(ops.Diagonal([1, 2, 3], x.shape) @ x, x * [1, 2, 3])
+
+
 def test_a_large_kernel_goes_by_fft():
     rng = np.random.default_rng(0)
     x, kernel = rng.random((40, 50)), rng.random((31, 63))

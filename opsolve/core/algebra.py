@@ -36,7 +36,8 @@ class Identity(Operator, native=True):
     def forward(self, x: Array) -> Array:
         return vectors.copy(x)
 
-    adjoint = forward
+    def adjoint(self, y: Array) -> Array:
+        return vectors.copy(y)
 
     def _into(self, x: Array, out: Array, adjoint: bool, factor: float, add: bool) -> None:
         vectors.axpby(factor, x.ravel(), float(add), out.ravel())

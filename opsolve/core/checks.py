@@ -18,7 +18,7 @@ AxesLike = int | Iterable[int] | None
 _FLOATS = frozenset(map(np.dtype, "fdFD"))
 
 
-def float_type(dtype: DTypeLike) -> np.dtype:
+def float_type(dtype: DTypeLike | None) -> np.dtype:
     """The native type in which values of `dtype` are computed."""
     dtype = np.dtype(dtype)
     if dtype.kind == "c":

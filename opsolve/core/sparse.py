@@ -1,5 +1,6 @@
 """Operators held as a real sparse matrix."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from opsolve.kernels.threads import parallel
 class SparseOperator(Filling):
     """Apply `_matrix`, a real `scipy.sparse.csr_array` that no one else holds."""
 
+    _both_ways = False  # Whether to keep the transpose too, which lets the adjoint use threads.
+
     def __init__(
         self, matrix: Any, in_shape: Shape, out_shape: Shape, dtype: DTypeLike | None = None
     ) -> None:
@@ -22,16 +25,21 @@ class SparseOperator(Filling):
         self._matrix = matrix
         self._picks_entries = self._native and bool(np.diff(matrix.indptr).max(initial=0) <= 1)
 
+    @cached_property
+    def _transposed(self) -> Any:
+        return self._matrix.T.tocsr()
+
     def _fill(self, x: Array, out: Array, adjoint: bool, factor: float, add: bool) -> None:
-        rows = self._matrix.indptr, self._matrix.indices, self._matrix.data
-        source, target, inner = as_reals(x, out, self.shape[adjoint])
-        if adjoint:
+        x, out, inner = as_reals(x, out, count := self.shape[adjoint])
+        matrix = self._transposed if adjoint and self._both_ways else self._matrix
+        rows = matrix.indptr, matrix.indices, matrix.data
+        if adjoint and not self._both_ways:
             if not add:
-                target.fill(0)
-            kernels.add_transposed(*rows, source, inner, factor, target)
-            return
-        cost = 2 * inner * (1 + rows[2].size // self.shape[0])
-        parallel(kernels.product, self.shape[0], cost, *rows, source, inner, factor, add, target)
+                out.fill(0)
+            kernels.add_transposed(*rows, x, inner, factor, out)
+        else:
+            cost = 2 * inner * (1 + rows[2].size // count)
+            parallel(kernels.product, count, cost, *rows, x, inner, factor, add, out)
 
     def _column_squares(self, row_weights: Array | None = None) -> Array | None:
         return column_squares(self._matrix, row_weights).reshape(self.in_shape)

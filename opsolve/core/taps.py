@@ -72,8 +72,8 @@ class Taps:
         extra = ndim - len(self.in_shape)
         if extra >= 0:
             return Taps.identity((1,) * extra).kron(self) if extra else self
-        boxes = (array[:, -ndim:] for array in (self.offsets, self.low, self.high))
-        return Taps(self.in_shape[-ndim:], self.out_shape[-ndim:], *boxes, weights=self.weights)
+        offsets, low, high = (array[:, -ndim:] for array in (self.offsets, self.low, self.high))
+        return Taps(self.in_shape[-ndim:], self.out_shape[-ndim:], offsets, low, high, self.weights)
 
     def scaled(self, factor: complex) -> "Taps":
         """Multiply by a number."""

@@ -83,7 +83,7 @@ def scatter(
         if not add:
             out[low * inner : high * inner] = 0
         if ascending and low == start:
-            j = np.searchsorted(indices, start)
+            j = int(np.searchsorted(indices, start))
         while j < indices.size and indices[np.uintp(j)] < high:
             target = indices[np.uintp(j)]
             if inner == 1:

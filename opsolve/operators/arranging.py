@@ -38,7 +38,7 @@ class Reindexed(Filling):
     @cached_property
     def _plans(self) -> list[tuple[Array, Array, Array]]:
         """The kernel's tables, forward and adjoint."""
-        lines = np.zeros((), np.int64)
+        lines: Array = np.zeros((), np.int64)
         for size, source in zip(self.in_shape, self._sources[:-1], strict=False):
             lines = lines[..., None]
             lines = np.where((lines < 0) | (source < 0), -1, lines * size + source)
@@ -76,7 +76,7 @@ def _as_widths(width: ArrayLike, shape: Shape) -> list[list[int]]:
     if not fits or widths.dtype.kind not in "iu" or (widths < 0).any():
         raise ValueError(
             "width must be a whole number >= 0, a pair (before, after), or a pair for each of "
-            f"the {len(shape)} axes; got {width}"
+            f"the {len(shape)} axes; got {width!r}"
         )
     return np.broadcast_to(widths, (len(shape), 2)).tolist()
 
@@ -121,7 +121,7 @@ class Crop(Reindexed):
         pairs = zip(shape, _as_widths(width, shape), strict=True)
         super().__init__(shape, [np.arange(low, size - high) for size, (low, high) in pairs])
         if 0 in self.out_shape:
-            raise ValueError(f"width {width} leaves nothing of {shape}")
+            raise ValueError(f"width {width!r} leaves nothing of {shape}")
 
 
 class Reshape(Operator, native=True):
@@ -203,4 +203,5 @@ class Flip(Operator, native=True):
     def forward(self, x: Array) -> Array:
         return arranged(x[self._index], x.shape)
 
-    adjoint = forward
+    def adjoint(self, y: Array) -> Array:
+        return arranged(y[self._index], y.shape)

@@ -16,7 +16,8 @@ from opsolve.operators.pointwise import per_column
 from opsolve.operators.stencil import TapOperator
 from opsolve.operators.transforms import workers
 
-_MOST_TAPS = 170  # Measured: past about 13 x 13, the FFT is faster.
+# Measured: the FFT is faster past about 17 x 17 taps, or on a small grid 10 x 10.
+_MOST_TAPS, _MOST_TAPS_IF_SMALL, _SMALL_GRID = 300, 100, 1 << 15
 _MOST_BORDER_BOXES = 1000  # A wide kernel cuts the border into many boxes, each with its own taps.
 
 
@@ -47,8 +48,9 @@ class _Spectral(Operator, native=True):
 
         sources, kept = [], []
         for size, length, centre in zip(shape, kernel.shape, origin, strict=True):
-            margins = (0, 0) if boundary == "valid" else (centre, length - 1 - centre)
-            source = extended(size, *margins, "constant" if boundary == "valid" else boundary)
+            source = np.arange(size)
+            if boundary != "valid":
+                source = extended(size, centre, length - 1 - centre, boundary)
             kept.append(np.arange(len(source) - length + 1))
             if boundary == "wrap" and length <= size == next_fast_len(size, real=True):
                 source = source[:size]  # The FFT wraps round by itself.
@@ -110,10 +112,15 @@ class _Filter(Routed):
         weights = np.flip(values) if self._convolves else values.conj()
         weights = weights.astype(np.result_type(values, float))
         origin = tuple((length - self._convolves) // 2 for length in values.shape)
+        narrow = math.prod(map(min, shape, values.shape)) <= _MOST_BORDER_BOXES
         if method == "auto":
-            boxes = math.prod(map(min, shape, values.shape))
-            small = np.count_nonzero(values) <= _MOST_TAPS and boxes <= _MOST_BORDER_BOXES
-            method = "stencil" if small else "fft"
+            most = _MOST_TAPS if math.prod(shape) > _SMALL_GRID else _MOST_TAPS_IF_SMALL
+            method = "stencil" if narrow and np.count_nonzero(values) <= most else "fft"
+        if method == "stencil" and not narrow:
+            raise ValueError(
+                f'method="stencil" takes a kernel of up to {_MOST_BORDER_BOXES} entries, '
+                f'got {values.size}; use "fft"'
+            )
         if method == "fft":
             super().__init__(_Spectral(shape, weights, origin, boundary), values.dtype)
         else:

@@ -32,7 +32,7 @@ def as_steps(spacing: ArrayLike | None, axes: tuple[int, ...], ndim: int) -> dic
     """Each chosen axis's step, from one number, one for each of `axes`, or one for every axis."""
     steps = as_finite(1.0 if spacing is None else spacing, "spacing", real=True)
     if steps.shape not in ((), (len(axes),), (ndim,)) or not (steps > 0).all():
-        raise ValueError(f"spacing must be one positive number, or {len(axes)}; got {spacing}")
+        raise ValueError(f"spacing must be one positive number, or {len(axes)}; got {spacing!r}")
     steps = steps[list(axes)] if steps.shape == (ndim,) != (len(axes),) else steps
     return dict(zip(axes, np.broadcast_to(steps, len(axes)).tolist(), strict=True))
 

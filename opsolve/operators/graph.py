@@ -33,6 +33,8 @@ class Incidence(SparseOperator):
     array([6.])
     """
 
+    _both_ways = True
+
     def __init__(
         self, shape: ShapeLike, edges: ArrayLike, weights: ArrayLike | None = None
     ) -> None:

@@ -12,6 +12,8 @@ from opsolve.kernels import entries as kernels
 from opsolve.kernels.jit import Array, flat
 from opsolve.kernels.threads import parallel
 
+_SHORT = 512
+
 
 def per_column(weights: Array, x: Array) -> Array:
     """Let an array of x's own shape broadcast over x's trailing axis of columns, if any."""
@@ -59,6 +61,8 @@ class Diagonal(Filling):
         self._runs = math.prod(shape[:last])
         whole = cycle == self._weights.shape
         self._cycle = flat(self._weights if whole else np.broadcast_to(self._weights, cycle))
+        if 0 < self._cycle.size < min(self._runs, _SHORT):  # Colours, say: too few to vectorise.
+            self._cycle = flat(np.tile(self._cycle, _SHORT // self._cycle.size + 1))
 
     def _fill(self, x: Array, out: Array, adjoint: bool, factor: float, add: bool) -> None:
         weights = flat(self._cycle.conj()) if adjoint and self.dtype.kind == "c" else self._cycle

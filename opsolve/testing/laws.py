@@ -141,9 +141,9 @@ class _Examination:
             error = magnitude(apply(factor * x) / factor - y)
             self.close(error, "linearity", f"{name} of {factor:g} x differs from {factor:g} of it")
         other = self.draw(adjoint)
-        factor = -0.6 + 0.8j if self.is_complex and not self.A._real_linear else -0.6
-        error = magnitude(apply(factor * x + other) - factor * y - apply(other))
-        self.close(error, "linearity", f"{name} of a x + z, for a = {factor}, differs from the sum")
+        a = -0.6 + 0.8j if self.is_complex and not self.A._real_linear else -0.6
+        error = magnitude(apply(a * x + other) - a * y - apply(other))
+        self.close(error, "linearity", f"{name} of a x + z, for a = {a}, differs from the sum")
 
     def adjointness(self) -> None:
         for _ in range(_DOT_TESTS):

@@ -132,7 +132,7 @@ def _tree(draw: st.DrawFn, shape: Shape, dtype: DTypeLike, depth: int, square: b
     factors = [2, -0.5, 1 - 2j] if np.dtype(dtype).kind == "c" else [2, -0.5]
     makers: list[Callable[[], Operator]] = [
         lambda: _leaf(draw, shape, dtype, square),
-        lambda: draw(st.sampled_from(factors)) * branch(),
+        lambda: branch() * draw(st.sampled_from(factors)),
         lambda: branch(square=True) + branch(square=True),
         lambda: branch(square=True) - branch(square=True),
         lambda: branch(square=True).H,
