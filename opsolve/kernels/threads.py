@@ -89,9 +89,21 @@ def get_threads() -> int:
         setting = os.environ.get("OPSOLVE_NUM_THREADS")
         if setting and not (setting.isdecimal() and int(setting) > 0):
             raise ValueError(f"OPSOLVE_NUM_THREADS must be a positive integer, got {setting!r}")
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        _pool.count = int(setting or cores or 1)
+        _pool.count = int(setting or len(usable_cores()))
     return _pool.count
+
+
+def usable_cores() -> set[int]:
+    """The cores that this process may run on."""
+    if hasattr(os, "sched_getaffinity"):
+        return os.sched_getaffinity(0)
+    return set(range(os.cpu_count() or 1))
+
+
+def set_default(count: int) -> None:
+    """Use this many threads, unless the user has said how many."""
+    if _pool.count is None and not os.environ.get("OPSOLVE_NUM_THREADS"):
+        _pool.count = count
 
 
 def parallel(kernel: Kernel, count: int, cost: int, *arguments: Any) -> None:

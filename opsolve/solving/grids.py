@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from opsolve.core import algebra, vectors
+from opsolve.core import algebra, team, vectors
 from opsolve.core.operator import Operator
 from opsolve.kernels.jit import Array
 from opsolve.operators.pointwise import Mask, per_column
@@ -83,6 +83,8 @@ class GridPlan:
         data, objective = terms.data, self.objective
         if not isinstance(data, Couplings) or terms.stiffness < _STIFF:
             return terms
+        if team.current().size > 1:
+            return terms
         if np.abs(data.offsets).max(initial=0) > 1 or (tied := stiff.tied_cells(data)) is None:
             return terms
         sizes = terms.factor * terms.couplings.magnitudes
@@ -97,7 +99,9 @@ class GridPlan:
         equations, B = self.setup.equations, self.objective.B
         if len(equations.charts) == 1 and self._tied is None:
             (chart,) = equations.charts
-            return trial(equations.active, chart.packing.pack, chart.matrix, chart.multigrid, quick)
+            return trial(
+                equations.active, chart.packing.forward, chart.matrix, chart.multigrid, quick
+            )
         return trial(equations.active, np.ravel, B.H @ B, self.preconditioner, quick)
 
     @cached_property
@@ -129,7 +133,9 @@ class GridPlan:
         """Whether the data outweigh the penalty where they are, and so make a good start."""
         terms = self.setup.equations.terms
         assert terms.weights is not None
-        return terms.factor * abs(terms.couplings.typical.sum()) < terms.weights.max()
+        return terms.factor * abs(terms.couplings.typical.sum()) < team.current().greatest(
+            float(terms.weights.max())
+        )
 
     def least(self, x: Array, origin: Array | float) -> Array:
         """Remove from a solution, in place, the null vectors that pinning brought in."""
@@ -169,6 +175,7 @@ class GridPlan:
             push = (objective.lam or 1) * packing.pack(push)
             pull = pull + push if pull.size else push
         residual = chart.penalty.sweep(x, pull, matrix.nothing, 1.0, False, matrix.vector())
+        residual, x = map(packing.layout.margins.clear, (residual, x))
         return Start(
             matrix, chart.multigrid, residual, x, lambda v: packing.unpack(v, vectors.copy(base))
         )

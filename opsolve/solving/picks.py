@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from opsolve.core import vectors
+from opsolve.core import team, vectors
 from opsolve.core.operator import Operator
 from opsolve.kernels.jit import Array
 from opsolve.operators.pointwise import Mask, per_column
@@ -46,4 +46,4 @@ def as_picks(A: Operator, weights: Array | None) -> Picks | None:
     wanted = picks.weights * probe
     # Cell by cell, so that rounding noise in a cell without data is not taken for a weight.
     matches = np.abs(picks._gather(A._apply(probe)) - wanted) <= 1e-13 * wanted
-    return picks if matches.all() else None
+    return picks if team.current().all(matches.all()) else None

@@ -13,7 +13,7 @@ from itertools import product
 import numpy as np
 import scipy.linalg
 
-from opsolve.core import vectors
+from opsolve.core import team, vectors
 from opsolve.core.checks import Shape
 from opsolve.core.operator import Operator
 from opsolve.kernels.jit import Array
@@ -46,13 +46,17 @@ def nonsingular(objective: Objective, terms: Terms) -> Setup:
         active = ~picks.known if picks and objective.exact else np.ones(G.in_shape, bool)
         return GridEquations(terms, active if without is None else active & ~without)
 
+    members = team.current()
+    shape = (members.total(G.in_shape[0]), *G.in_shape[1:])
     degrees = [
         min(d, n - 1) if n == 1 or d < math.inf else d
-        for d, n in zip(G._null_degrees(), G.in_shape, strict=True)
+        for d, n in zip(members.greatest(np.array(G._null_degrees(), float)), shape, strict=True)
     ]
     if max(degrees) == math.inf and terms.couplings.joins_all():
         degrees = [0] * len(degrees)
-    if max(degrees) < math.inf:
+    if picks and not any(degrees) and members.any(picks.known.any()):
+        return Setup(equations(), True)
+    if max(degrees) < math.inf and members.size == 1:
         basis = _polynomial_null_space(objective, G, tuple(map(int, degrees)))
         if basis is None:
             return Setup(equations(), True)
@@ -62,9 +66,11 @@ def nonsingular(objective: Objective, terms: Terms) -> Setup:
     constant = tuple(axis for axis, degree in enumerate(degrees) if degree == 0)
     fixed = picks.known if picks else np.zeros(G.in_shape, bool)
     chosen, unreached = equations(), None
-    if not fixed.any(axis=constant).all() and (lost := chosen.unreached()).any():
-        chosen, unreached, fixed = equations(lost), lost, fixed | lost
-    return Setup(chosen, bool(fixed.any(axis=constant).all()), unreached)
+    anchored = members.all(fixed.any(axis=constant).all())
+    if not anchored and members.any((lost := chosen.unreached()).any()):
+        chosen, unreached = equations(lost), lost
+        anchored = members.all((fixed | lost).any(axis=constant).all())
+    return Setup(chosen, anchored, unreached)
 
 
 def _polynomials(shape: Shape, degrees: Shape, cells: Array) -> Array:
@@ -97,8 +103,6 @@ def _polynomial_null_space(objective: Objective, G: Operator, degrees: Shape) ->
     if picks is None:
         everything = _polynomials(shape, degrees, np.arange(G.shape[1]))
         candidates = _annihilated(objective.fit, everything, objective.unit)
-    elif not any(degrees) and picks.known.any():
-        return None
     else:
         cells = np.flatnonzero(picks.known)
         for some in (cells[:: len(cells) // 200 + 1], cells):  # A few cells usually settle it.

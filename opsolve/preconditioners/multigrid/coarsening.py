@@ -6,6 +6,7 @@ active cell, so P reproduces planes up to any border or hole, with no special ca
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 from itertools import product
 
@@ -18,7 +19,7 @@ from opsolve.kernels.jit import Array
 from opsolve.kernels.lanes import LANES
 from opsolve.kernels.layout import EMPTY
 from opsolve.kernels.threads import parallel
-from opsolve.preconditioners.multigrid.layout import Layout, related_rows
+from opsolve.preconditioners.multigrid.layout import Layout, Margins, related_rows
 from opsolve.preconditioners.multigrid.matrix import GridMatrix
 
 # The weights of coarse cell J on fine cells 2 J - 2 to 2 J + 1; none if the axis is not halved.
@@ -27,6 +28,7 @@ KEPT: Rule = ()
 CONSTANT: Rule = (0, 0, 1, 1)
 LINEAR: Rule = (0, 0.5, 1, 0.5)  # Keeps a 3 x 3 stencil, but is too stiff for curvature.
 QUADRATIC: Rule = (0.25, 0.75, 0.75, 0.25)
+_GATHERED_CELLS = 20_000
 
 
 def _coarse_size(size: int, rule: Rule) -> int:
@@ -128,7 +130,7 @@ class Transfer:
 
     def __init__(self, matrix: GridMatrix, rules: tuple[Rule, ...]) -> None:
         self.fine = fine = matrix.layout
-        shape = tuple(map(_coarse_size, fine.shape, rules))
+        shape = tuple(map(_coarse_size, fine.whole, rules))
         limits = tuple(min(size, LANES) for size in shape)
         offsets, *self._recipe = _recipe(rules, tuple(map(tuple, fine.offsets.tolist())), limits)
         below = _children(rules[:-1])
@@ -136,13 +138,25 @@ class Transfer:
             np.array([c for c, _ in below]),
             np.array([2 if r else 1 for r in rules[:-1]]),
         )
+        slabs = fine.slabs
+        if slabs is not None:
+            is_small = math.prod(shape) <= _GATHERED_CELLS
+            margin = shape[0] if is_small else 2 + int(np.abs(offsets[:, 0]).max(initial=0))
+            first = slabs.window.start
+            slabs = replace(slabs.resized(shape[0]) if rules[0] else slabs, margin=margin)
+            steps[:, 0] += factors[0] * slabs.window.start - first
+            shape = (len(slabs.window), *shape[1:])
         self._children = related_rows(shape, fine.shape, steps, times=factors)
         self._parents = related_rows(fine.shape, shape, -steps, over=factors)
         self._down = np.array([weight for _, weight in below], matrix.dtype)
         self._across = np.array(rules[-1], matrix.dtype)
         active = np.empty((len(self._children), -(-shape[-1] // LANES)), np.uint16)
         kernels.coarsen_active(fine.slots, fine.bits, self._children, self._across, active)
-        self.coarse = Layout(shape, active, offsets)
+        if slabs is not None:
+            slabs.share(active.reshape(shape[0], -1))
+        # Each member computes its own coarse rows. A small grid then goes whole to them all.
+        self.coarse = Layout(shape, active, offsets, None if slabs and is_small else slabs)
+        self._margins = Margins(self.coarse, slabs)
 
     def restrict(self, fine: Array) -> Array:
         """Return P^T fine."""
@@ -152,7 +166,7 @@ class Transfer:
             *(coarse.count, LANES * len(self._down), coarse.places, coarse.bits, self._children),
             *(self._down, self._across, self.fine.slots, fine, out),
         )
-        return out
+        return self._margins.share(out)
 
     def prolong(self, coarse: Array, scale: Array, out: Array) -> None:
         """Add scale P coarse to `out`."""
@@ -162,6 +176,7 @@ class Transfer:
             *(fine.count, LANES * 2, fine.places, fine.bits, self._parents, self._down),
             *(self._across, self.coarse.slots, coarse, scale, out),
         )
+        fine.margins.share(out)
 
     def coarsen(self, matrix: GridMatrix, scale: Array, sums: Array, plain: Array) -> GridMatrix:
         """Return P^T S A S P, given what `kernels.survey` found of S A S."""
@@ -183,4 +198,4 @@ class Transfer:
             ),
         )
         # P keeps constants, so the coarse row sums follow from the fine ones without cancellation.
-        return GridMatrix(coarse, kinds, table, self.restrict(sums))
+        return GridMatrix(coarse, kinds, self._margins.share(table, kinds), self.restrict(sums))

@@ -1,12 +1,13 @@
 """A real symmetric matrix on a grid, by its stencil coefficients."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 
 import numpy as np
 
+from opsolve.core import team
 from opsolve.core.checks import Shape
 from opsolve.core.taps import Taps
 from opsolve.kernels.jit import Array
@@ -70,6 +71,15 @@ class Couplings:
         offsets = np.array(paired, np.int64).reshape(-1, len(classes))
         return cls(offsets, classes, values, sums, tuple(far.any(axis=0).tolist()))
 
+    def on(self, offsets: Array) -> "Couplings":
+        """The same matrix, on a list of offsets that includes its own."""
+        if np.array_equal(offsets, self.offsets):
+            return self
+        places = {offset: tap for tap, offset in enumerate(map(tuple, offsets.tolist()))}
+        values = np.zeros((*self.sums.shape, len(offsets)))
+        values[..., [places[tuple(offset)] for offset in self.offsets.tolist()]] = self.values
+        return replace(self, offsets=offsets, values=values)
+
     def viewed(self, order: Shape, shift: Shape) -> "Couplings":
         """The same matrix on the grid rolled by `shift`, and then with its axes in `order`."""
         return Couplings(
@@ -102,7 +112,7 @@ class Couplings:
             middle = classes[len(classes) // 3 : len(classes) - len(classes) // 3]
             shares = np.bincount(middle, minlength=len(values)) / len(middle)
             values = np.tensordot(shares, values, 1)
-        return values
+        return team.current().total(values) / team.current().size
 
     @cached_property
     def contrast(self) -> float:
@@ -116,7 +126,7 @@ class Couplings:
                 sizes = np.abs(self.values[..., tap])
                 low, high = (f(sizes, axis=others)[inner] for f in (np.min, np.max))
                 contrast = max(contrast, high.max() / low.min() if low.all() else math.inf)
-        return contrast
+        return team.current().greatest(float(contrast))
 
     @cached_property
     def is_mild(self) -> bool:
@@ -136,11 +146,11 @@ class Couplings:
     def joins_all(self) -> bool:
         """Whether this is a connected graph's Laplacian, so that null vectors are constant."""
         units = np.abs(self.offsets[np.abs(self.offsets).sum(axis=1) == 1]).any(axis=0)
-        connected = (units | np.equal(self.shape, 1)).all() and self.contrast < math.inf
-        return bool(connected and self.values.max(initial=0) <= 0 <= self.sums.min())
+        connected = self.contrast < math.inf and (units | np.equal(self.shape, 1)).all()
+        return team.current().all(connected and self.values.max(initial=0) <= 0 <= self.sums.min())
 
-    def chunked(self, offsets: Array) -> tuple[Array, Array, Array]:
-        """Return each chunk's kind, and each kind's row sums and coefficients at `offsets`.
+    def chunked(self) -> tuple[Array, Array, Array]:
+        """Return each chunk's kind, and each kind's coefficients and row sums by lane.
 
         Kind 0 is that of the middle chunk, which on a constant stencil is the interior's.
         """
@@ -156,9 +166,7 @@ class Couplings:
         kinds = kinds.reshape(-1, 1) * np.int32(len(patterns)) + columns
         count = math.prod(self.sums.shape[:-1]) * len(patterns)
         values = self.values.take(patterns, axis=-2).reshape(count, LANES, len(self.offsets))
-        table = np.zeros((count, len(offsets), LANES))
-        places = {offset: tap for tap, offset in enumerate(map(tuple, offsets.tolist()))}
-        table[:, [places[tuple(o)] for o in self.offsets.tolist()]] = values.transpose(0, 2, 1)
+        table = np.ascontiguousarray(values.transpose(0, 2, 1))
         sums = self.sums.take(patterns, axis=-1).reshape(count, LANES)
         centre = [len(classes) // 2 for classes in leading]
         row = np.ravel_multi_index(centre, self.shape[:-1]) if leading else 0

@@ -84,7 +84,8 @@ class Multigrid(Operator, native=True):
 
     def _precondition(self, r: Array) -> Array:
         unit = 2.0 ** math.frexp(vectors.largest(r))[1]
-        z = self._cycle(0, vectors.scaled(1 / unit, r, self.levels[0].gain.dtype))
+        margins, dtype = self.levels[0].matrix.layout.margins, self.levels[0].gain.dtype
+        z = margins.clear(self._cycle(0, margins.share(vectors.scaled(1 / unit, r, dtype))))
         return vectors.scaled(unit * self._factor, z, np.float64)
 
     def _cycle(self, depth: int, b: Array) -> Array:

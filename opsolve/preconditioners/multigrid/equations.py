@@ -45,7 +45,7 @@ class Chart:
         """How each level is coarsened."""
         couplings = self.terms.couplings
         offsets = couplings.offsets[:, self.packing.order]
-        return list(schedule(self.packing.layout.shape, offsets, couplings.typical))
+        return list(schedule(self.packing.layout.whole, offsets, couplings.typical))
 
     @cached_property
     def multigrid(self) -> Multigrid:

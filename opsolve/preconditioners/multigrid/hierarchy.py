@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opsolve.core import vectors
+from opsolve.core import team, vectors
 from opsolve.kernels import sweeps as kernels
 from opsolve.kernels.jit import Array
 from opsolve.preconditioners.multigrid.coarsening import Rule, Transfer
@@ -42,24 +42,27 @@ def build(
     If data have `tied` cells together, large row sums do not make a level easy.
     """
     levels: list[Level] = []
+    greatest = team.current().greatest
     remaining, condition, load = iter(rules), 1.0, None
     while condition <= limit:
         layout, gain, sums = matrix.layout, matrix.vector(), matrix.vector()
         weights = vectors.copy(layout.active(), matrix.dtype) if scale is None else scale
         plain, tiny = np.zeros(layout.count, bool), 1e4 * float(np.finfo(matrix.dtype).tiny)
         matrix.run(kernels.survey, weights, tiny, gain, sums, plain)
+        for vector in (gain, sums):
+            layout.margins.share(vector)
         levels.append(level := Level(matrix, gain, matrix.nothing if scale is None else scale))
         if load is None:
             load = np.divide(weights * weights, gain, out=np.zeros_like(gain), where=gain > 0)
         else:
-            condition = max(condition, float((load * gain).max()))
-        if layout.cells <= _DIRECT_CELLS:
+            condition = max(condition, greatest(float((load * gain).max())))
+        if layout.cells <= _DIRECT_CELLS and layout.slabs is None:
             level.cells = np.flatnonzero(gain)
             level.inverse = _invert(matrix, level.cells, gain[level.cells])
             return levels, max(condition, vectors.largest(level.inverse @ load[level.cells]))
         rule = next(remaining, None)
         dominance = ((sums * gain)[gain > 0]).min(initial=math.inf) if len(levels) > 1 else 0
-        if rule is None or (dominance > _DOMINANT and not tied):
+        if rule is None or (-greatest(-float(dominance)) > _DOMINANT and not tied):
             break
         level.transfer = Transfer(matrix, rule)
         matrix, scale = level.transfer.coarsen(matrix, weights, sums, plain), None

@@ -1,12 +1,14 @@
 """Vectors that store only the chunks of a grid that are in use. See `kernels.layout`."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
-from opsolve.core import vectors
+from opsolve.core import team, vectors
 from opsolve.core.checks import Shape
 from opsolve.core.operator import Operator
+from opsolve.core.team import Slabs
 from opsolve.kernels import layout as kernels
 from opsolve.kernels.jit import Array, flat
 from opsolve.kernels.lanes import LANES
@@ -30,11 +32,49 @@ def as_bits(active: Array) -> Array:
     return bits.astype(np.uint16, copy=False)
 
 
-class Layout:
-    """Where the active cells of a grid, and the cells that their stencils read, are stored."""
+class Margins:
+    """The active chunks of a layout that other members of a team own, if there are any."""
 
-    def __init__(self, shape: Shape, active: Array, offsets: Array) -> None:
-        self.shape, self.offsets = shape, offsets
+    def __init__(self, layout: "Layout", slabs: Slabs | None) -> None:
+        self.slabs = slabs
+        if slabs is not None:
+            slots = np.flatnonzero(layout.bits)
+            rows = layout.places[slots, 0] // math.prod(layout.shape[1:-1])
+            self._sent, self._received = (
+                [(peer, slots[slice(*rows.searchsorted([r.start, r.stop]))]) for peer, r in way]
+                for way in slabs.traffic
+            )
+
+    def share(self, array: Array, kinds: Array | None = None) -> Array:
+        """Fetch these chunks of a vector, or of a table that `kinds` indexes; return the array."""
+        if self.slabs is not None:
+            rows = array.reshape(-1, LANES) if kinds is None else array
+            sent, received = (
+                [(peer, slots if kinds is None else kinds[slots]) for peer, slots in way]
+                for way in (self._sent, self._received)
+            )
+            incoming = [(peer, rows[index]) for peer, index in received]
+            self.slabs.team.swap([(peer, rows[index]) for peer, index in sent], incoming)
+            for (_, index), (_, values) in zip(received, incoming, strict=True):
+                rows[index] = values
+        return array
+
+    def clear(self, vector: Array) -> Array:
+        """Zero these chunks, so that sums over the team count each cell once; return the vector."""
+        for _, slots in self._received if self.slabs else ():
+            vector.reshape(-1, LANES)[slots] = 0
+        return vector
+
+
+class Layout:
+    """Where the active cells of a grid, and the cells that their stencils read, are stored.
+
+    If the grid is split into `slabs`, this is the layout of one member's window.
+    """
+
+    def __init__(self, shape: Shape, active: Array, offsets: Array, slabs: Slabs | None) -> None:
+        self.shape, self.offsets, self.slabs = shape, offsets, slabs
+        self.whole = shape if slabs is None else (slabs.cuts[-1], *shape[1:])
         listed = offsets.tolist()
         rows = sorted({(0,) * (len(shape) - 1), *(tuple(offset[:-1]) for offset in listed)})
         self.taps = np.array(
@@ -51,7 +91,9 @@ class Layout:
         cost = self.count * 4 * len(rows) // len(active)
         arrays = active, adjacent, self.slots, self.places, self.bits, self.links
         parallel(kernels.link_chunks, len(active), cost, *arrays)
-        self.cells = int(np.bitwise_count(self.bits).sum())
+        self.margins = Margins(self, slabs)
+        own = self.bits if slabs is None else active.reshape(shape[0], -1)[slabs.inner]
+        self.cells = (slabs.team if slabs else team.ALONE).total(int(np.bitwise_count(own).sum()))
 
     def active(self) -> Array:
         """Whether each stored cell is active."""
@@ -74,18 +116,20 @@ class Packing(Operator, native=True):
     """
 
     def __init__(self, active: Array, offsets: Array, shift: Shape | None = None) -> None:
-        order = list(range(active.ndim))
-        if active.shape[-1] < 2 * LANES and max(active.shape) > active.shape[-1]:
-            order.append(order.pop(int(np.argmax(active.shape))))
+        order, self._team = list(range(active.ndim)), team.current()
+        movable = order[self._team.slabs is not None :]  # A split axis stays first.
+        longest = max(movable, key=active.shape.__getitem__)
+        if active.shape[-1] < min(2 * LANES, active.shape[longest]):
+            order.append(order.pop(longest))
         self.order, self.shift = tuple(order), shift or (0,) * active.ndim
         seen = self._seen(active)
-        self.layout = Layout(seen.shape, as_bits(seen), offsets[:, order])
+        self.layout = Layout(seen.shape, as_bits(seen), offsets[:, order], self._team.slabs)
         super().__init__(active.shape, self.layout.size)
 
     def _seen(self, grid: Array) -> Array:
         if any(self.shift):
             grid = np.roll(grid, self.shift, range(grid.ndim))
-        return np.ascontiguousarray(grid.transpose(self.order))
+        return np.ascontiguousarray(self._team.widen(grid).transpose(self.order))
 
     def pack(self, grid: Array, fill: float | None = None) -> Array:
         """Pack the active cells. Given `fill`, put that there instead, and pack the other cells."""
@@ -103,12 +147,13 @@ class Packing(Operator, native=True):
         arrays = flat(packed), layout.shape[-1], layout.places, layout.bits, seen.reshape(-1)
         parallel(kernels.unpack, layout.count, LANES, *arrays)
         if not np.may_share_memory(seen, grid):
-            seen = seen.transpose(np.argsort(self.order))
-            grid[...] = np.roll(seen, np.negative(self.shift), range(grid.ndim))
+            seen = self._team.narrow(seen.transpose(np.argsort(self.order)))
+            back = np.negative(self.shift)
+            grid[...] = np.roll(seen, back, range(grid.ndim)) if back.any() else seen
         return grid
 
     def forward(self, x: Array) -> Array:
-        return by_parts(self.pack, x, len(self.in_shape))
+        return by_parts(lambda v: self.layout.margins.clear(self.pack(v)), x, len(self.in_shape))
 
     def adjoint(self, y: Array) -> Array:
         return by_parts(lambda v: self.unpack(v, vectors.zeros(self.in_shape, float)), y, 1)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from opsolve.core import vectors
+from opsolve.core import team, vectors
 from opsolve.core.operator import Operator
 from opsolve.kernels import sweeps as kernels
 from opsolve.kernels.jit import Array
@@ -30,7 +30,9 @@ class GridMatrix(Operator, native=True):
     def packed(cls, couplings: Couplings, factor: float, packing: Packing) -> "GridMatrix":
         """`factor` times the couplings."""
         layout = packing.layout
-        kinds, table, sums = couplings.viewed(packing.order, packing.shift).chunked(layout.offsets)
+        kinds, table, sums = (
+            couplings.viewed(packing.order, packing.shift).on(layout.offsets).chunked()
+        )
         kinds = kinds.ravel().take(layout.places[:, 0] * kinds.shape[1] + layout.places[:, 1])
         mass = (factor * sums[kinds]).ravel() if sums.any() else None
         return cls(layout, kinds, np.multiply(table, factor, out=table), mass)
@@ -70,22 +72,31 @@ class GridMatrix(Operator, native=True):
     def sweep(self, x: Array, b: Array, gain: Array, step: float, carry: bool, out: Array) -> Array:
         """Set out to carry x + step gain (b - A x), and return it."""
         self.run(kernels.sweep, x, b, gain, step, carry, out)
-        return out
+        return self.layout.margins.share(out)
 
     def diagonal(self) -> Array:
         """The diagonal, as a packed vector."""
         out, layout = self.vector(), self.layout
         parallel(kernels.diagonal, layout.count, self.cost, layout.bits, *self.arrays[3:], out)
-        return out
+        return layout.margins.share(out)
 
     def reached(self, seeds: Array) -> Array:
         """Which active cells are coupled, through others, to a seed or to an inactive cell."""
-        reached = seeds.copy()
-        kernels.flood(*self.arrays[:-1], reached)
+        reached, growing = seeds.copy(), True
+        while growing:
+            kernels.flood(*self.arrays[:-1], reached)
+            before = reached.copy()
+            reached |= self.layout.margins.share(before.copy())
+            growing = team.current().any((reached != before).any())
         return reached
 
+    def _product(self, x: Array) -> Array:
+        margins, out = self.layout.margins, self.vector()
+        self.run(kernels.sweep, margins.share(x), self.nothing, self.nothing, -1.0, False, out)
+        margins.clear(x)
+        return margins.clear(out)
+
     def forward(self, x: Array) -> Array:
-        none = self.nothing
-        return by_parts(lambda v: self.sweep(v, none, none, -1.0, False, self.vector()), x, 1)
+        return by_parts(self._product, x, 1)
 
     adjoint = forward

@@ -13,13 +13,14 @@ from itertools import count
 
 import numpy as np
 
-from opsolve.core import vectors
+from opsolve.core import team, vectors
 from opsolve.core.checks import Shape
 from opsolve.core.dottest import random_vector
 from opsolve.core.operator import Operator
 from opsolve.kernels import probing as kernels
 from opsolve.kernels.jit import Array
 from opsolve.kernels.threads import parallel
+from opsolve.operators.spread import Spread
 from opsolve.preconditioners.multigrid.couplings import MOST_REACH, MOST_TAPS, Couplings, wrapped
 
 _ROUNDS = 5
@@ -83,6 +84,8 @@ def couplings_of(G: Operator, unit: float, like: Couplings | None = None) -> Cou
 
     `unit` is G's rounding unit; `like` has offsets that are likely to serve.
     """
+    if team.current().size > 1:
+        return _on_windows(G, unit)
     if G._real_linear or not G.in_shape or not G.shape[1]:
         return None
     taps = G._normal_taps()
@@ -92,6 +95,21 @@ def couplings_of(G: Operator, unit: float, like: Couplings | None = None) -> Cou
         return _Prober(G, unit).run(like)
     except _NotLocal:
         return None
+
+
+def _on_windows(G: Operator, unit: float) -> Couplings | None:
+    """The couplings on this member's window, with offsets that the whole team shares."""
+    if not isinstance(G, Spread) or len(G.in_shape) < 2:
+        return None
+    with team.joined(team.ALONE):
+        mine = couplings_of(G.on_window, unit)
+    usable = mine is not None and not any(mine.periodic)
+    lists = team.current().collect(mine.offsets if mine and usable else None)
+    if mine is None or any(offsets is None for offsets in lists):
+        return None
+    offsets = np.unique(np.vstack(lists), axis=0)
+    # Coarsening reads two rows beyond a slab, and those rows must not feel the window's edge.
+    return mine.on(offsets) if np.abs(offsets[:, 0]).max(initial=0) + 2 <= G.margin else None
 
 
 class _Prober:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from opsolve.core import team
 from opsolve.kernels.jit import Array
 from opsolve.preconditioners.multigrid.couplings import Couplings
 
@@ -33,7 +34,9 @@ class Terms:
     def weights(self) -> Array | None:
         """The diagonal of the data's part."""
         data = self.data
-        return data.spread(data.diagonal) if isinstance(data, Couplings) else data
+        if isinstance(data, Couplings):
+            return team.current().narrow(data.spread(data.diagonal))
+        return data
 
     @cached_property
     def stiffness(self) -> float:
@@ -43,4 +46,5 @@ class Terms:
         waves = np.diag(np.pi / (np.abs(self.data.offsets).max(axis=0) + 1))
         energy = 2 * np.sin(waves @ self.couplings.offsets.T / 2) ** 2 @ -self.couplings.typical
         penalty = self.factor * (energy.max() + max(self.couplings.sums.min(), 0))
-        return float(self.data.magnitudes.max() / penalty) if penalty > 0 else np.inf
+        ratio = float(self.data.magnitudes.max() / penalty) if penalty > 0 else np.inf
+        return team.current().greatest(ratio)
