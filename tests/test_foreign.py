@@ -131,6 +131,12 @@ def test_a_float32_matrix_is_not_converted_whole(dtype, columns):
     assert_allclose(back, matrix.T @ y, rtol=1e-12)
 
 
+def test_rows_of_a_float32_matrix_combine_in_double_precision():
+    matrix, mixer = rng.random((70_000, 40), np.float32), rng.random((2, 70_000), np.float32)
+    combined = ops.asoperator(matrix)._combine_rows(sp.csr_array(mixer))
+    assert_allclose(combined, mixer.astype(float) @ matrix, rtol=1e-12)
+
+
 def test_optional_libraries_stay_unloaded():
     code = """if True:
         import sys

@@ -80,9 +80,13 @@ class Matrix(Operator, native=True):
         return squares
 
     def _combine_rows(self, mixer: Any) -> Any:
-        # In the matrix's precision, so that it is not converted.
-        dtype = self.dtype if mixer.dtype.kind != "c" else np.result_type(self.dtype, np.complex64)
-        return mixer.astype(dtype, copy=False) @ self._matrix
+        # Sums in single precision would hide the null space.
+        mixer = mixer.astype(np.result_type(mixer.dtype, float), copy=False)
+        if scipy.sparse.issparse(self._matrix) or self.dtype == mixer.dtype:
+            return mixer @ self._matrix
+        step = max(32 * _BLOCK // max(self.shape[0], 1), 32)  # Only these columns are converted.
+        starts = range(0, self.shape[1] or 1, step)
+        return np.hstack([mixer @ self._matrix[:, k : k + step] for k in starts])
 
 
 class Foreign(Operator):

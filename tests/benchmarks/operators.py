@@ -17,7 +17,7 @@ import opsolve as ops
 from tests import cases
 from tests.benchmarks import harness
 
-SIDES = (64, 2048)
+SIDES = (64, 2000)  # At 2048, PyLops's strided passes are several times slower.
 HEADLINE = ("Gradient", "Laplacian", "Sample", "Stencil")
 rng = np.random.default_rng(0)
 
@@ -133,6 +133,8 @@ OWN_BORDER = ("Laplacian", "Derivative")  # PyLops leaves these zero at the bord
 
 def measure(name, side):
     """The seconds to build ours, to apply it, and to apply the fastest peer."""
+    if name == "Wavelet":  # PyLops pads to a power of two.
+        side = 1 << (side - 1).bit_length()
     build, *peers = CASES[name]((side, side))
     A, budget = build(), 0.1 if side > 100 else 0.015
     y, x = (rng.random(size).astype(A.dtype) for size in A.shape)
