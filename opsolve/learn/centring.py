@@ -1,0 +1,141 @@
+"""The bias, without a centred or widened copy of the features.
+
+The best bias for any coefficients makes the mean residual zero, so it leaves the problem once
+features and targets are centred. It then counts in no penalty and no least norm.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from opsolve.core import algebra, vectors
+from opsolve.core.filling import Filling
+from opsolve.core.foreign import Matrix
+from opsolve.core.operator import Operator
+from opsolve.core.sparse import SparseOperator
+from opsolve.kernels.jit import Array
+from opsolve.learn.tiles import Table
+from opsolve.operators.pointwise import Diagonal
+
+_SAMPLE = 64
+
+
+class Centred(algebra.Composite, Filling):
+    """`part - mean`, row by row, between flat shapes."""
+
+    _adopts = (True, True)
+
+    def __init__(self, part: Operator, mean: Array) -> None:
+        super().__init__([part], part.shape[1:], part.shape[:1])
+        self._mean = mean
+
+    def _fill(self, x: Array, out: Array, adjoint: bool, factor: float, add: bool) -> None:
+        self._parts[0]._into(x, out, adjoint, factor, add)
+        x, out = x.reshape(self.shape[not adjoint], -1), out.reshape(self.shape[adjoint], -1)
+        if adjoint:
+            out -= np.outer(self._mean, factor * np.einsum("ik->k", x))
+        else:
+            out -= factor * np.einsum("j,jk->k", self._mean, x)
+
+    def _column_squares(self, row_weights: Array | None = None) -> Array | None:
+        part, mean = self._parts[0], self._mean
+        weights = np.ones(self.shape[0]) if row_weights is None else row_weights.ravel()
+        squares = part._column_squares(weights)
+        if squares is None:
+            return None
+        return abs(squares.ravel() + mean * (mean * weights.sum() - 2 * part.rmatvec(weights)))
+
+    def _combine_rows(self, mixer: Any) -> Any:
+        combined = self._parts[0]._combine_rows(mixer)
+        if combined is None:
+            return None
+        sums = np.asarray(mixer.sum(axis=1)).reshape(-1, 1)
+        if scipy.sparse.issparse(combined):
+            return combined - scipy.sparse.csr_array(sums) @ scipy.sparse.csr_array(
+                self._mean[None]
+            )
+        return combined - sums * self._mean
+
+
+def as_design(X: Any, origin: Array | None = None) -> Operator:
+    """Checked features as an operator on flat shapes that shares their memory."""
+    if isinstance(X, np.ndarray):
+        return Table(X, origin)
+    if isinstance(X, Operator):
+        design = X
+    else:
+        X = scipy.sparse.csr_array(X, dtype=X.dtype if X.dtype in ("f4", "f8") else float)
+        X.check_format()  # Compiled code trusts the indices.
+        design = SparseOperator(X, X.shape[1:], X.shape[:1])
+    if isinstance(design, SparseOperator) or design._adopts != (True, True):
+        design = algebra.Reshaped(design, design.shape[1:], design.shape[:1])
+        design._adopts = (True, True)
+    return design
+
+
+def centred(
+    X: Any, targets: Array, weights: Array | None, scored: bool
+) -> tuple[Operator, Array, Array | None, Array, Array]:
+    """The A, data and weights of the problem without a bias; then the two weighted means.
+
+    The m centred rows have only m - 1 degrees of freedom, which would mislead a rule that scores
+    residuals. If `scored`, they are therefore reflected so that one row vanishes. That only moves
+    the centre a little towards this row, which then gets weight 0; the minimiser is unchanged.
+    """
+    full = np.ones(len(targets)) if weights is None else weights
+    shares, pivot = full / full.sum(), int(full.argmax())
+    design, origin = _from_origin(X, shares)
+    centres = shares[:, None]
+    if scored:
+        pull = 1 / (1 + 1 / math.sqrt(shares[pivot]))
+        centres = np.column_stack([shares, (1 - pull) * shares])
+        centres[pivot, 1] += pull
+        weights = vectors.copy(full)
+        weights[pivot] = 0
+    data = targets - targets[pivot]  # Constant targets then become exact zeros.
+    means, levels = design.rmatmat(centres).T, np.einsum("ic,i...->c...", centres, data)
+    if not np.isfinite(means).all():
+        raise ValueError("Input X contains NaN or infinity, or values too large for float64")
+    A: Operator = Centred(design, means[-1].copy())
+    if origin is None:
+        A, origin = _without_constants(A, means[0], shares), np.zeros(1)
+    return A, data - levels[-1], weights, origin + means[0], targets[pivot] + levels[0]
+
+
+def _from_origin(X: Any, shares: Array) -> tuple[Operator, Array | None]:
+    """X less an origin, and the origin; None if X's entries are out of reach.
+
+    Subtracting a mean after the product would cancel the digits of a column that lies far from
+    zero, such as a time stamp. So one of its own values is subtracted first, which is exact.
+    """
+    X = X._matrix if type(X) is Matrix else X
+    if isinstance(X, Operator):
+        return as_design(X), None
+    sample = X[np.searchsorted(shares.cumsum(), (np.arange(_SAMPLE) + 0.5) / _SAMPLE)]
+    low, high = (_flat(end(axis=0)) for end in (sample.min, sample.max))
+    origin = np.where(abs(low) / 4 > high - low, low, 0.0)
+    if not origin.any():
+        return as_design(X), origin
+    if isinstance(X, np.ndarray):
+        return as_design(X, origin), origin
+    # Such columns are nearly full already.
+    counted = scipy.sparse.csr_array((shares > 0)[:, None], dtype=float)
+    return as_design(X - counted @ scipy.sparse.csr_array(origin[None])), origin
+
+
+def _flat(row: Any) -> Array:
+    return (row.toarray() if scipy.sparse.issparse(row) else row).astype(float).ravel()
+
+
+def _without_constants(A: Operator, mean: Array, shares: Array) -> Operator:
+    """Zero the columns of which centring leaves only rounding errors, lest those be fitted."""
+    probes = np.random.default_rng(0).standard_normal((len(shares), 4)) * np.sqrt(shares)[:, None]
+    noise = 16 * np.finfo(float).eps * abs(probes).sum(axis=0).max() * abs(mean)
+    constant = abs(A.rmatmat(probes)).max(axis=1) < noise
+    if not constant.any():
+        return A
+    A = algebra.Reshaped(A @ Diagonal(1.0 - constant), A.in_shape, A.out_shape)
+    A._adopts = (True, True)
+    return A

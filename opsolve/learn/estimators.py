@@ -1,0 +1,269 @@
+"""The regressor and the classifier: checks and label coding around one call of `solve`."""
+
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import scipy.sparse
+from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.preprocessing import LabelBinarizer
+from sklearn.utils import check_array, column_or_1d, compute_sample_weight
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+
+from opsolve.core.checks import float_type
+from opsolve.core.foreign import asoperator
+from opsolve.core.operator import Operator
+from opsolve.kernels.jit import Array
+from opsolve.learn.centring import as_design, centred
+from opsolve.solving import solve
+
+
+class _LeastSquares(BaseEstimator):
+    """The linear model `X @ coef_.T + intercept_`."""
+
+    # `solve` checks the other parameters, under the same names.
+    _parameter_constraints: ClassVar[dict] = {
+        "fit_intercept": ["boolean"],
+        "max_iter": [Interval(Integral, 1, None, closed="left"), None],
+        "random_state": ["random_state"],
+    }
+
+    def __init__(
+        self,
+        lam: Any = 1.0,
+        *,
+        regularizer: Any = None,
+        fit_intercept: bool = True,
+        stop: Any = None,
+        tol: float | None = None,
+        max_iter: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.lam, self.regularizer, self.fit_intercept = lam, regularizer, fit_intercept
+        self.stop, self.tol, self.max_iter = stop, tol, max_iter
+        self.random_state = random_state
+
+    def _features(self, X: Any, reset: bool) -> Any:
+        """X as a 2-D array of its own type, a matrix in compressed rows or an `Operator`."""
+        if not hasattr(X, "matvec"):
+            if np.ma.is_masked(X):
+                raise ValueError("X has masked entries; fill or drop them first")
+            return validate_data(self, X, accept_sparse="csr", reset=reset)
+        X = asoperator(X, name="X")
+        if X.dtype.kind == "c":
+            raise ValueError("Complex data not supported; opsolve.solve takes complex operators")
+        if 0 in X.shape:
+            raise ValueError(f"X needs at least one sample and one feature, got shape {X.shape}")
+        return validate_data(self, X, skip_check_array=True, reset=reset)
+
+    def _inputs(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Array, Array | None]:
+        self._validate_params()
+        X = self._features(X, reset=True)
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
+        if np.ma.is_masked(y):
+            raise ValueError("y has masked entries; drop those samples first")
+        y = y.toarray() if scipy.sparse.issparse(y) else y
+        y = check_array(y, ensure_2d=False, dtype=None, input_name="y", estimator=self)
+        if len(y) != X.shape[0]:
+            raise ValueError(
+                f"Found input variables with inconsistent numbers of samples: {[X.shape[0], len(y)]}"
+            )
+        if sample_weight is not None:
+            sample_weight = _check_sample_weight(
+                sample_weight, y, dtype=np.float64, ensure_non_negative=True
+            )
+        return X, y, sample_weight
+
+    def _fit(self, X: Any, targets: Array, weights: Array | None) -> None:
+        """Fit float64 targets, a vector or one column for each."""
+        if weights is not None and not (np.isfinite(weights).all() and (weights >= 0).all()):
+            raise ValueError("sample_weight and class_weight must be finite and not negative")
+        if weights is not None and not weights.any():
+            raise ValueError("sample_weight is zero for every sample; one must be positive")
+        dtype = float_type(X.dtype)
+        if self.fit_intercept:
+            scored = not all(isinstance(value, Real | None) for value in (self.lam, self.stop))
+            A, data, weights, mean, level = centred(X, targets, weights, scored)
+        else:
+            A, data = as_design(X), targets
+        result = solve(
+            A,
+            data,
+            regularizer=self.regularizer,
+            lam=self.lam,
+            weights=weights,
+            stop=self.stop,
+            tol=1e-4 if self.tol is None and dtype == np.float32 else self.tol,
+            maxiter=self.max_iter,
+        )
+        x = result.x.reshape(A.shape[1], *targets.shape[1:])
+        bias = level - mean @ x if self.fit_intercept else np.zeros(targets.shape[1:])
+        self.coef_ = np.ascontiguousarray(x.T, dtype)
+        self.intercept_ = np.asarray(bias, dtype)[()]
+        self.lam_ = result.lam
+        self.n_iter_ = 1 if result.method == "svd" else result.iterations
+
+    def _scores(self, X: Any) -> Array:
+        check_is_fitted(self)
+        X = self._features(X, reset=False)
+        x = self.coef_.T.astype(float)
+        scores = as_design(X)._apply_flat(np.ascontiguousarray(x)) + self.intercept_
+        if isinstance(X, Operator) and not np.isfinite(scores).all():
+            raise ValueError("Input X contains NaN or infinity")
+        return scores.astype(np.result_type(float_type(X.dtype), self.coef_), copy=False)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coef_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class LeastSquaresRegressor(MultiOutputMixin, RegressorMixin, _LeastSquares):
+    """Minimise `sum_i s_i (X w + b - y)_i^2 + lam |G w|^2` over the weights w and the bias b.
+
+    X may be an array of any real type, a memory map, a DataFrame, a sparse matrix or an operator.
+    Of several minimisers, the one with the least `|w|` is found.
+
+    Parameters
+    ----------
+    lam
+        The penalty's weight, as `Ridge`'s alpha; or "auto" or another rule that `solve` takes.
+    regularizer
+        G, any operator with one input for each feature. By default the identity.
+    fit_intercept
+        Whether there is a bias. It is never penalised.
+    stop
+        Regularise by stopping after this many steps, or by a rule. Use it with `lam=0`.
+    tol
+        The relative error of the weights to aim at: by default 1e-6, or 1e-4 for float32 features.
+    max_iter
+        A safety limit. Reaching it gives a `ConvergenceWarning`.
+    random_state
+        The seed of a rule that is given by its name; None is the same as 0.
+
+    Attributes
+    ----------
+    coef_, intercept_
+        w, of shape (features,) or (targets, features) as y has one axis or two, and b.
+    lam_, n_iter_
+        The lam used, and the steps taken. A direct solve of a small problem counts as one.
+
+    Examples
+    --------
+    >>> model = LeastSquaresRegressor(lam=0).fit([[0], [1], [2]], [1, 3, 5])
+    >>> model.predict([[10]]).round(6)
+    array([21.])
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to targets of shape (samples,) or (samples, targets)."""
+        X, y, weights = self._inputs(X, y, sample_weight)
+        self._fit(X, check_array(y, ensure_2d=False, dtype=float, input_name="y"), weights)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """Return `X @ coef_.T + intercept_`."""
+        return self._scores(X)
+
+
+class LeastSquaresClassifier(ClassifierMixin, _LeastSquares):
+    """Regress on targets of 1 for a sample's own class and -1 for the others.
+
+    Two classes share one target. The scores are not probabilities; `CalibratedClassifierCV` turns
+    them into some.
+
+    Parameters
+    ----------
+    lam, regularizer, fit_intercept, stop, tol, max_iter, random_state
+        As in `LeastSquaresRegressor`.
+    class_weight
+        A dictionary from labels to factors on their samples' weights, or "balanced".
+
+    Attributes
+    ----------
+    classes_
+        The labels, sorted.
+    coef_, intercept_
+        One row and one bias for each class; with two classes, only for the second.
+    lam_, n_iter_
+        As in `LeastSquaresRegressor`.
+
+    Examples
+    --------
+    >>> model = LeastSquaresClassifier().fit([[0], [1], [4], [5]], ["low", "low", "high", "high"])
+    >>> model.predict([[2], [3]]).tolist()
+    ['low', 'high']
+    """
+
+    _parameter_constraints: ClassVar[dict] = {
+        **_LeastSquares._parameter_constraints,
+        "class_weight": [dict, StrOptions({"balanced"}), None],
+    }
+
+    def __init__(
+        self,
+        lam: Any = 1.0,
+        *,
+        regularizer: Any = None,
+        fit_intercept: bool = True,
+        class_weight: dict | str | None = None,
+        stop: Any = None,
+        tol: float | None = None,
+        max_iter: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        super().__init__(
+            lam,
+            regularizer=regularizer,
+            fit_intercept=fit_intercept,
+            stop=stop,
+            tol=tol,
+            max_iter=max_iter,
+            random_state=random_state,
+        )
+        self.class_weight = class_weight
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to one label a sample, or to a matrix of 0 and 1 with a column for each label."""
+        X, y, weights = self._inputs(X, y, sample_weight)
+        check_classification_targets(y)
+        coder = LabelBinarizer(neg_label=-1)
+        targets = coder.fit_transform(y).astype(float)
+        multilabel = coder.y_type_.startswith("multilabel")
+        y = y if multilabel else column_or_1d(y, warn=True)
+        if len(coder.classes_) < 2:
+            raise ValueError(
+                "The classifier needs samples of at least 2 classes, but the data contains only "
+                f"one class: {coder.classes_.tolist()[0]!r}"
+            )
+        if self.class_weight:
+            factors = compute_sample_weight(self.class_weight, y)
+            weights = factors if weights is None else factors * weights
+        self._fit(X, targets, weights)
+        self.classes_, self._indicator = coder.classes_, y.dtype if multilabel else None
+        return self
+
+    def decision_function(self, X: Any) -> Array:
+        """Return a column of scores for each class; with two, a vector for the second."""
+        scores = self._scores(X)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Any) -> Array:
+        """Return the label with the highest score, or the matrix of labels with positive ones."""
+        scores = self.decision_function(X)
+        if self._indicator is not None:
+            return (scores > 0).astype(self._indicator)
+        return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(1)]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags

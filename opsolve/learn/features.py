@@ -1,0 +1,116 @@
+"""Random features that are made when needed."""
+
+import math
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import scipy.sparse
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from opsolve.core.checks import float_type
+from opsolve.core.operator import Operator
+from opsolve.kernels.jit import Array
+from opsolve.learn.centring import centred
+from opsolve.learn.tiles import Tiled, Tiling
+
+_BLOCK = 1 << 20
+
+
+class RandomFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
+    """Random Fourier features, whose inner products approximate `exp(-gamma |a - b|^2)`.
+
+    `transform` returns an operator that makes the features anew, a block of samples at a time, in
+    every product. Give it to one of the least-squares estimators, or call its `todense`.
+    It refers to X, which must not change meanwhile. Float32 input is about twice as fast.
+
+    Parameters
+    ----------
+    n_components
+        How many features: the cosines and sines of half as many random projections.
+    gamma
+        The kernel's sharpness. "scale" is 1 over the sum of the features' variances.
+    random_state
+        The seed of the projections; None is the same as 0.
+
+    Attributes
+    ----------
+    gamma_, projections_
+        The gamma used, and the projections as the columns of a matrix.
+
+    Examples
+    --------
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from opsolve.learn import LeastSquaresClassifier
+    >>> X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
+    >>> make_pipeline(RandomFeatures(100), LeastSquaresClassifier()).fit(X, y).predict(X)
+    array([0, 1, 1, 0])
+    """
+
+    _parameter_constraints: ClassVar[dict] = {
+        "n_components": [Interval(Integral, 1, None, closed="left")],
+        "gamma": [Interval(Real, 0, None, closed="neither"), StrOptions({"scale"})],
+        "random_state": ["random_state"],
+    }
+
+    def __init__(
+        self, n_components: int = 1000, *, gamma: float | str = "scale", random_state: Any = None
+    ) -> None:
+        self.n_components, self.gamma, self.random_state = n_components, gamma, random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Draw the projections."""
+        self._validate_params()
+        X = validate_data(self, X, accept_sparse="csr")
+        A, _, _, mean, _ = centred(X, np.zeros(X.shape[0]), None, scored=False)
+        self._centre = np.zeros_like(mean) if scipy.sparse.issparse(X) else mean
+        if isinstance(self.gamma, str):
+            variance = float(np.sum(A._column_squares())) / X.shape[0]  # type: ignore[arg-type]
+            self.gamma_ = 1 / variance if variance else 1.0
+        else:
+            self.gamma_ = float(self.gamma)
+        rng = check_random_state(self.random_state or 0)
+        size = X.shape[1], (self.n_components + 1) // 2
+        self.projections_ = rng.normal(scale=math.sqrt(2 * self.gamma_), size=size)
+        self._width = self.n_components
+        return self
+
+    def transform(self, X: Any) -> Operator:
+        """Return the operator that stands for the (samples, n_components) matrix of features."""
+        check_is_fitted(self)
+        X = validate_data(self, X, accept_sparse="csr", reset=False)
+        return FourierFeatures(X, self._centre, self.projections_, self._width)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class FourierFeatures(Tiled, native=True):
+    """The first `width` columns of `[cos Z, sin Z] sqrt(2 / width)`; `Z = (X - centre) P`."""
+
+    def __init__(self, X: Any, centre: Array, projections: Array, width: int) -> None:
+        dtype = float_type(X.dtype)
+        super().__init__(width, X.shape[0], dtype)
+        self._X, self._centre = X, centre.astype(dtype)
+        self._projections = projections.astype(dtype, copy=False)
+
+    def _tile(self, rows: slice, columns: slice) -> Array:
+        samples, width = self._X[rows], self.shape[1]
+        if not scipy.sparse.issparse(samples):  # Small angles keep their digits in float32.
+            samples = np.subtract(samples, self._centre, dtype=self.dtype)
+        angles = np.asarray(samples @ self._projections, self.dtype)
+        tile, half = np.empty((len(angles), width), self.dtype), angles.shape[1]
+        np.cos(angles, out=tile[:, :half])
+        np.sin(angles[:, : width - half], out=tile[:, half:])
+        return np.multiply(tile, math.sqrt(2 / width), dtype=float)
+
+    def _tiling(self, count: int | None) -> Tiling:
+        # The same in every product, so that every product sees the same rounding.
+        return Tiling(
+            max(_BLOCK // max(self.shape[1], self._X.shape[1]), 128), self.shape[1], False
+        )
