@@ -11,12 +11,14 @@ import numpy as np
 import scipy.sparse
 
 from opsolve.core import algebra, vectors
-from opsolve.core.filling import Filling
+from opsolve.core.filling import Filling, as_reals
 from opsolve.core.foreign import Matrix
 from opsolve.core.operator import Operator
 from opsolve.core.sparse import SparseOperator
+from opsolve.core.tiles import Table
+from opsolve.kernels import outer
 from opsolve.kernels.jit import Array
-from opsolve.learn.tiles import Table
+from opsolve.kernels.threads import parallel
 from opsolve.operators.pointwise import Diagonal
 
 _SAMPLE = 64
@@ -29,15 +31,15 @@ class Centred(algebra.Composite, Filling):
 
     def __init__(self, part: Operator, mean: Array) -> None:
         super().__init__([part], part.shape[1:], part.shape[:1])
-        self._mean = mean
+        self._mean, self._ones = mean, np.ones(part.shape[0])
 
     def _fill(self, x: Array, out: Array, adjoint: bool, factor: float, add: bool) -> None:
         self._parts[0]._into(x, out, adjoint, factor, add)
-        x, out = x.reshape(self.shape[not adjoint], -1), out.reshape(self.shape[adjoint], -1)
-        if adjoint:
-            out -= np.outer(self._mean, factor * np.einsum("ik->k", x))
-        else:
-            out -= factor * np.einsum("j,jk->k", self._mean, x)
+        left, right = (self._mean, self._ones) if adjoint else (self._ones, self._mean)
+        x, out, inner = as_reals(x, out, len(left))
+        sums = np.zeros((-(-len(right) // outer.ROWS), inner))
+        parallel(outer.row_sums, len(sums), outer.ROWS * inner, right, x.reshape(-1, inner), sums)
+        _subtract_outer(left, factor * sums.sum(axis=0), out.reshape(-1, inner))
 
     def _column_squares(self, row_weights: Array | None = None) -> Array | None:
         part, mean = self._parts[0], self._mean
@@ -51,12 +53,19 @@ class Centred(algebra.Composite, Filling):
         combined = self._parts[0]._combine_rows(mixer)
         if combined is None:
             return None
-        sums = np.asarray(mixer.sum(axis=1)).reshape(-1, 1)
+        sums = mixer @ self._ones
         if scipy.sparse.issparse(combined):
-            return combined - scipy.sparse.csr_array(sums) @ scipy.sparse.csr_array(
-                self._mean[None]
-            )
-        return combined - sums * self._mean
+            return combined - _sparse_outer(sums, self._mean)
+        return _subtract_outer(sums, self._mean, np.ascontiguousarray(combined, sums.dtype))
+
+
+def _subtract_outer(left: Array, right: Array, out: Array) -> Array:
+    parallel(outer.subtract_outer, len(left), len(right), left, right, out)
+    return out
+
+
+def _sparse_outer(left: Array, right: Array) -> Any:
+    return scipy.sparse.csr_array(left[:, None]) @ scipy.sparse.csr_array(right[None])
 
 
 def as_design(X: Any, origin: Array | None = None) -> Operator:
@@ -121,8 +130,7 @@ def _from_origin(X: Any, shares: Array) -> tuple[Operator, Array | None]:
     if isinstance(X, np.ndarray):
         return as_design(X, origin), origin
     # Such columns are nearly full already.
-    counted = scipy.sparse.csr_array((shares > 0)[:, None], dtype=float)
-    return as_design(X - counted @ scipy.sparse.csr_array(origin[None])), origin
+    return as_design(X - _sparse_outer(np.sign(shares), origin)), origin
 
 
 def _flat(row: Any) -> Array:

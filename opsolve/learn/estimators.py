@@ -70,9 +70,8 @@ class _LeastSquares(BaseEstimator):
         y = y.toarray() if scipy.sparse.issparse(y) else y
         y = check_array(y, ensure_2d=False, dtype=None, input_name="y", estimator=self)
         if len(y) != X.shape[0]:
-            raise ValueError(
-                f"Found input variables with inconsistent numbers of samples: {[X.shape[0], len(y)]}"
-            )
+            found = [X.shape[0], len(y)]
+            raise ValueError(f"Found input variables with inconsistent numbers of samples: {found}")
         if sample_weight is not None:
             sample_weight = _check_sample_weight(
                 sample_weight, y, dtype=np.float64, ensure_non_negative=True

@@ -13,9 +13,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from opsolve.core.checks import float_type
 from opsolve.core.operator import Operator
+from opsolve.core.tiles import Tiled, Tiling
 from opsolve.kernels.jit import Array
 from opsolve.learn.centring import centred
-from opsolve.learn.tiles import Tiled, Tiling
 
 _BLOCK = 1 << 20
 
