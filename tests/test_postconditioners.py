@@ -128,3 +128,13 @@ def test_auto_integrates_a_gradient_to_the_least_norm():
     G, image = ops.Gradient((64, 50)), np.random.default_rng(0).random((64, 50))
     result = ops.solve(G, G @ image)
     assert error(result.x, image - image.mean()) < 1e-6
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+def test_the_sketch_sees_the_rank_of_a_single_precision_matrix(form):
+    rng = np.random.default_rng(0)
+    A = rng.integers(2**22, size=(4000, 100)).astype(np.float32)
+    A[:, 0], data = A[:, 1] + A[:, 2], rng.normal(size=4000)
+    result = ops.solve(form(A), data)
+    assert result.preconditioner == "sketch"
+    assert error(result.x, np.linalg.lstsq(A.astype(float), data)[0]) < 1e-6

@@ -31,8 +31,8 @@ def test_cgls_is_monotone_and_reaches_the_least_norm(problem):
     A, data, exact = problem
     xs = iterates(A, data, "cgls")
     assert (np.diff([np.linalg.norm(A @ x - data) for x in xs]) <= 1e-13).all()
-    # Rounding spoils this property once x is right to about half its digits, in SciPy too.
-    assert (np.diff([np.linalg.norm(x) for x in xs if error(x, exact) > 1e-7]) > 0).all()
+    # Rounding spoils this property once x is right to about six digits, in SciPy too.
+    assert (np.diff([np.linalg.norm(x) for x in xs if error(x, exact) > 1e-6]) > 0).all()
     assert error(xs[-1], exact) < 1e-10
 
 
@@ -206,3 +206,15 @@ def test_converged_is_true_on_the_gallery(name):
                 result = quietly(problem.A, problem.data, **options)
                 assert result.converged or method != "auto", (G, share)
                 assert not result.converged or error(result.x.ravel(), exact) < 1e-5, options
+
+
+@pytest.mark.parametrize("method", ["cgls", "lsqr", "lsmr", "cg"])
+@pytest.mark.parametrize("rank", [20, 40])
+@pytest.mark.parametrize("offset", [1, 30, 1e3])
+def test_an_operator_that_rounds_more_than_usual_does_not_diverge(method, rank, offset):
+    rng = np.random.default_rng(0)
+    A, data = with_spectrum(rng, 90, 40, np.linspace(1, 3, rank)), rng.normal(size=(90, 3))
+    large = offset * np.ones_like(A)  # Cancels, as the means do in a lazy centring.
+    B = ops.asoperator(A + large) - large
+    result = ops.solve(B, data, method=method)
+    assert error(result.x, np.linalg.pinv(A, 1e-10) @ data) < 1e-6

@@ -172,6 +172,11 @@ def largest(x: Array) -> Scalars:
     return float(words.max().view(np.float64))
 
 
+def anywhere(condition: Scalars) -> bool:
+    """Whether a condition holds for any column."""
+    return bool(condition.any() if isinstance(condition, np.ndarray) else condition)
+
+
 def ratio(a: Scalars, b: Scalars) -> Scalars:
     """a / b, or zero where b is zero: a column that is solved exactly then stands still."""
     if isinstance(b, np.ndarray):

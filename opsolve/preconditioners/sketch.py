@@ -89,9 +89,8 @@ def sketched(term: Operator, rows: int, rng: np.random.Generator) -> Array:
         starts = np.arange(0, places.size + 1, _COPIES)
         signs = scipy.sparse.csc_array((values, places.ravel(), starts), (rows, height)).tocsr()
     Y = term._combine_rows(signs)
-    if Y is not None:
-        Y = Y.toarray() if scipy.sparse.issparse(Y) else Y
-        return Y.astype(np.result_type(Y, float), copy=False)
+    if Y is not None and np.finfo(Y.dtype).bits >= 64:  # Coarser sums would blur the rank.
+        return Y.toarray() if scipy.sparse.issparse(Y) else Y
     if height <= rows:
         return dense(term)
     width = max(2**22 // height, 1)
@@ -120,5 +119,5 @@ def inverse_root(blocks: list[Array]) -> tuple[Array, float]:
         left = np.linalg.norm(np.vstack(images()), axis=0).max() if null.size else 0.0
         if left <= rank_cut(blocks[0].shape) * high:
             return without_null(root, null, scale), high / math.sqrt(values[clear][0])
-    inverse = Pseudoinverse(np.linalg.qr(np.vstack(blocks), mode="r"))
+    inverse = Pseudoinverse(np.asarray(np.linalg.qr(np.vstack(blocks), mode="r")))
     return inverse.root, inverse.condition

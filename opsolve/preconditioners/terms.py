@@ -27,5 +27,5 @@ def as_terms(
     if lam is None or not as_amount(lam, "lam"):
         return [fit]
     G = algebra.Identity(fit.in_shape) if regularizer is None else regularizer
-    G = math.sqrt(lam) * asoperator(G, name="regularizer")
-    return algebra.agree([fit, G], 0, "combine A and the regularizer")
+    penalty = asoperator(G, name="regularizer") * math.sqrt(lam)
+    return algebra.agree([fit, penalty], 0, "combine A and the regularizer")

@@ -33,6 +33,8 @@ def joined(v: Array) -> Array:
 
 def norms(matrix: Array) -> Array:
     """The length of each column."""
+    if matrix.size <= 512:  # One call is quicker here, and as safe from overflow.
+        return np.hypot.reduce(np.abs(matrix), axis=0, initial=0.0)
     return vectors.norm(np.ascontiguousarray(matrix))
 
 
@@ -79,25 +81,25 @@ class Pseudoinverse:
         size: float | None = None,
     ) -> None:
         rows, columns = matrix.shape
-        self._matrix, self._unit, self._scale = matrix, unit, np.ones(columns)
+        self._matrix, self._unit = matrix, unit
+        self._scale: Array | None = None
         if rows >= columns and not lam and keep is size is None:
             # The rank and the accuracy should not depend on the units of the unknowns.
-            scale = equilibration(norms(matrix), unit)
-            if scale.max(initial=0) > 100 * scale[scale > 0].min(initial=math.inf):
-                self._scale, matrix = scale, matrix * scale
+            lengths = norms(matrix)
+            if lengths.max(initial=0) > 100 * lengths.min(initial=math.inf, where=lengths > 0):
+                self._scale = equilibration(lengths, unit)
+                matrix = matrix * self._scale
         left, values, right = np.linalg.svd(matrix, full_matrices=False)
-        self._high = size or float(values.max(initial=0))
+        self._high = size or (float(values[0]) if values.size else 0.0)
         found = int(np.count_nonzero(values > rank_cut(matrix.shape, unit) * self._high))
         self.rank = found if keep is None else min(found, keep)
         self.truncated = self.rank < found
         right, values = right.conj().T, values[: self.rank]
         damped = np.hypot(values, math.sqrt(lam))
-        self._low = float(damped.min(initial=math.inf))
-        if lam and self.rank < columns:
-            self._low = math.sqrt(lam)
+        self._low = float(damped[-1]) if self.rank else math.inf
         self.left = left[:, : self.rank] * (values / damped)
         self.root = right[:, : self.rank] / damped
-        if (self._scale != 1).any():
+        if self._scale is not None:
             self.root = without_null(self.root, right[:, self.rank :], self._scale)
 
     @property
@@ -108,9 +110,9 @@ class Pseudoinverse:
     def solve(self, b: Array) -> tuple[Array, Array]:
         """The minimisers for the columns of b, and the error that rounding leaves in each."""
         x = self.root @ (self.left.conj().T @ b)
-        scaled = norms(x * vectors.ratio(1.0, self._scale)[:, None])
+        scaled = norms(x if self._scale is None else x * vectors.ratio(1.0, self._scale)[:, None])
         misfit = norms(b - self._matrix @ x) / self._low
-        gain = self._high * norms(self.root).max(initial=0)
+        gain = self._high * (1 / self._low if self._scale is None else norms(self.root).max())
         return x, self._unit * gain * (scaled + misfit)
 
     def null_space(self) -> Array:

@@ -69,7 +69,8 @@ def steps(
             if size is None or not pointwise:
                 size = measure(x)
             z = abs(step.gradient) if step.z is None else step.factor * measure(step.z)
-            columns = _by_column(live, size, z, step.gradient, step.residual, step.rho, step.theta)
+            scalars = step.gradient, step.residual, step.rho, step.theta, step.lost
+            columns = _by_column(live, size, z, *scalars)
             for k, (judge, column) in enumerate(zip(judges, columns, strict=True)):
                 if judge.verdict is None:
                     judge.judge(*column)

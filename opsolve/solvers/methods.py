@@ -11,7 +11,7 @@ from itertools import cycle
 from typing import NamedTuple
 
 from opsolve.core.operator import Operator
-from opsolve.core.vectors import Scalars, advance, axpby, copy, dot, norm, ratio, zeros
+from opsolve.core.vectors import Scalars, advance, anywhere, axpby, copy, dot, norm, ratio, zeros
 from opsolve.kernels.jit import Array
 
 
@@ -25,6 +25,7 @@ class Step(NamedTuple):
     rho: Scalars = 0.0
     theta: Scalars = 0.0
     factor: Scalars = 1.0
+    lost: Scalars = False  # Whether the method has found s to be mostly rounding error.
 
 
 def _precondition(M: Operator | None, s: Array) -> tuple[Array, Scalars]:
@@ -96,9 +97,14 @@ def cgls(B: Operator, r: Array, M: Operator | None, x: Array, live: Scalars) -> 
         axpby(alpha, p, 1, x)
         residual, previous = advance(-alpha, q, r), gradient
         del q, z
-        z, gradient = _precondition(M, B._apply_flat(r, adjoint=True))
-        shrink = live * ratio(gradient, previous)
-        yield Step(gradient, residual, M and z, rho, rho * shrink)
+        s = B._apply_flat(r, adjoint=True)
+        z, gradient = _precondition(M, s)
+        shrink, lost = live * ratio(gradient, previous), False
+        if anywhere(gradient < 1e-4 * rho * residual):
+            # Once rounding leaves s no longer orthogonal to p, further steps would diverge.
+            lost = abs(dot(p, s)) > 0.3 * _square(previous)
+        del s
+        yield Step(gradient, residual, M and z, rho, rho * shrink, lost=lost)
         axpby(1, z, _square(shrink), p)
 
 

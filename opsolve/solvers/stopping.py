@@ -9,6 +9,7 @@ is rounding error. Last, the error that rounding leaves in x decides the verdict
 
 import enum
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -49,7 +50,8 @@ class Goal:
     unit: float = float(np.finfo(float).eps)  # The operators' rounding unit.
     clustered: bool = False  # The preconditioner leaves no eigenvalue far below the others.
     least: float = 0.0  # A lower bound on the eigenvalues.
-    jitter: float = 0.0  # If measured: the rounding error of z, for an r (in CG, an x) of norm 1.
+    # Measures the rounding error of z, for an r (in CG, an x) of norm 1.
+    jitter: Callable[[], float] | None = None
 
 
 class Spectrum:
@@ -80,10 +82,18 @@ class Judge:
         self.goal, self.error = goal, math.inf
         self._spectrum, self._unknowns = Spectrum(), unknowns
         self.verdict: Verdict | None = None
+        self._lost = False
         self._peak, self._best, self._best_at, self._stretch = 0.0, math.inf, -1, 0.0
 
     def judge(
-        self, x: float, z: float, gradient: float, residual: float, rho: float, theta: float
+        self,
+        x: float,
+        z: float,
+        gradient: float,
+        residual: float,
+        rho: float,
+        theta: float,
+        lost: bool,
     ) -> None:
         """Take in a step, or first the start; update the error estimate and the verdict."""
         spectrum, started = self._spectrum, self._best_at >= 0
@@ -97,7 +107,7 @@ class Judge:
             self.verdict, self.error = Verdict.CONVERGED, 0.0
         if gradient < self._best:
             self._best, self._best_at = gradient, spectrum.steps
-        self._peak = max(self._peak, x)
+        self._peak, self._lost = max(self._peak, x), lost
         if gradient:  # How far the preconditioner's root lengthens a vector; 1 without one.
             self._stretch = max(self._stretch, z / gradient)
         rule = self._trusting if self.goal.clustered else self._wary
@@ -128,15 +138,17 @@ class Judge:
 
         # `floor` is the rounding error of z, and `noise` the error that rounding leaves in x.
         storage = goal.unit * self._peak
-        if normal:
-            floor = max(storage * high * high, goal.jitter * self._peak)
-        else:
-            floor = max(goal.unit * high * misfit, goal.jitter * residual)
+        floor = storage * high * high if normal else goal.unit * high * misfit
+        if goal.jitter and z < 1e7 * floor:
+            # Some operators round far more than that, and a preconditioner can hide it.
+            floor = max(floor, goal.jitter() * (self._peak if normal else residual))
+        floor = max(floor, self._lost * z)
         noise = (storage * high + floor / low) / low / size
-        stalled = spectrum.steps - self._best_at > 10 + spectrum.steps // 4
-        complete = spectrum.steps == self._unknowns  # Exact arithmetic would end here.
-        spent = z <= (100 if stalled or complete else 4) * floor or misfit <= high * storage
         self.error = _SAFETY * bound(low)
+        idle = spectrum.steps - self._best_at
+        # Exact arithmetic would end after as many steps as there are unknowns.
+        stalled = idle > 10 + spectrum.steps // 4 or spectrum.steps == self._unknowns
+        spent = z <= (100 if stalled else 4) * floor or misfit <= high * storage
         shown = bound(max(high / VISIBLE, known)) <= LEEWAY * goal.tol
         if not (spent or (shown and self.error <= goal.tol)):
             return None

@@ -111,7 +111,9 @@ class DensePlan:
     def _correct(
         self, x: Array, inverse: Pseudoinverse, residual: Array, basis: Array | None = None
     ) -> Array:
-        stored = self.objective.unit * vectors.norm(self.objective.flat(x))
+        stored = (
+            self.objective.unit * norms(self._columns(self.objective.flat(x))) if x.any() else 0
+        )
         change, error = inverse.solve(self._columns(residual))
         self._add(x, change if basis is None else basis @ change)
         return error + stored

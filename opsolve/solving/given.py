@@ -1,4 +1,4 @@
-"""A user's own pre- or post-conditioner, and the checks that keep it from misleading a solve."""
+"""A user's own preconditioning, and checks that keep it or rounding from misleading a solve."""
 
 import numpy as np
 
@@ -43,11 +43,13 @@ def _random(operator: Operator, seed: int) -> Array:
     return random_vector(np.random.default_rng(seed), operator.shape[1], is_complex)
 
 
-def jitter(back: Operator, M: Operator) -> float:
-    """The rounding error of `M @ back` on a unit vector. A good M hides it from the iteration."""
+def jitter(back: Operator, M: Operator | None) -> float:
+    """The rounding error of `M @ back` on a unit vector."""
     v = _random(back, 0)
     noise = vectors.axpby(-3, back._apply_flat(v), 1, back._apply_flat(3 * v))
-    return vectors.ratio(vectors.norm(M._apply_flat(noise)), 3 * vectors.norm(v))
+    return vectors.ratio(
+        vectors.norm(noise if M is None else M._apply_flat(noise)), 3 * vectors.norm(v)
+    )
 
 
 def stationary(B: Operator, residual: Array, x: Array, error: float) -> bool:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Generator
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -24,6 +24,7 @@ from opsolve.solving.objective import Objective, Start
 from opsolve.solving.picks import as_picks
 
 METHODS = ("auto", *methods.METHODS, "svd")
+_FEW = 16  # Up to this many unknowns, the SVD beats a sketch however many rows there are.
 _TINY_GRID = 64  # Up to this many cells, the SVD beats multigrid.
 
 
@@ -110,6 +111,8 @@ class Problem:
             keep = controls.stop
             plan = self._dense if keep is None else dense.DensePlan(self.objective, keep)
             x, outcome = plan.solve(data, x0, centre, goal)
+            if plan.inverse.rank < min(self.objective.A.shape) and not self.objective.exact:
+                why += f"; {plan.inverse.rank} singular values were kept"
             return self._result(x.astype(kept, copy=False), outcome, tol, "svd", Choice(note=why))
 
         return run()
@@ -134,9 +137,9 @@ class Problem:
                     "lam, or leave the regularizer out"
                 )
             return "only the SVD reaches the limit lam=0 for this A"
-        if free and self._work <= dense.SMALL:
-            tiny = self.objective.A.shape[1] <= _TINY_GRID
-            return "the problem is small" if tiny or not self.grid else None
+        unknowns = self.objective.A.shape[1]
+        if free and self._work <= (dense.AFFORDABLE if unknowns <= _FEW else dense.SMALL):
+            return "the problem is small" if unknowns <= _TINY_GRID or not self.grid else None
         return None
 
     @cached_property
@@ -171,9 +174,9 @@ class Problem:
         unit = goal.unit * choice.condition
         goal = replace(goal, unit=unit, clustered=choice.clustered, least=choice.least)
         audited = self._asked is not None and choice.M is not None
-        if audited and choice.M is not None and not choice.clustered:
+        if choice.condition == 1 and not choice.clustered:
             back = start.operator if method == "cg" else start.operator.H
-            goal = replace(goal, jitter=given.jitter(back, choice.M))
+            goal = replace(goal, jitter=cache(lambda: given.jitter(back, start.preconditioner)))
 
         def finish(x: Array) -> Array:
             return grid.least(x, centre if x0 is None else x0) if grid else x
@@ -185,7 +188,7 @@ class Problem:
             if not given.stationary(objective.B, residual, objective.flat(x), error):
                 outcome = outcome._replace(verdict=Verdict.BREAKDOWN, error=math.inf)
         if method == "cg" and not grid and outcome.verdict is Verdict.CONVERGED:
-            outcome = self._second_opinion(data, x, goal, outcome)
+            outcome = self._second_opinion(data, x, replace(goal, jitter=None), outcome)
         return self._result(x.astype(kept, copy=False), outcome, goal.tol, method, choice)
 
     def _second_opinion(self, data: Array, x: Array, goal: Goal, outcome: Outcome) -> Outcome:
