@@ -1,0 +1,9 @@
+"""Pictures of a solve, on Matplotlib.
+
+Each function draws on `ax`, or on the axes of a new figure, and returns those axes.
+"""
+
+from opsolve.plot.iterates import convergence, l_curve, path
+from opsolve.plot.spectra import clustering, picard, singular_values
+
+__all__ = ["clustering", "convergence", "l_curve", "path", "picard", "singular_values"]
