@@ -9,6 +9,7 @@ import rasterio
 import rasterio.shutil
 import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import ImageCms
 from rasterio import Affine
 from rasterio.control import GroundControlPoint
 
@@ -224,3 +225,20 @@ def test_a_table_that_gdal_invents_is_not_classes(options):
     with tifffile.TiffFile("m.tif") as before, tifffile.TiffFile("b.tif") as after:
         assert after.pages[0].photometric == before.pages[0].photometric
         assert not after.asarray().any()
+
+
+def test_profile_xmp_and_rpcs_are_kept():
+    profile, xmp = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes(), b"<x a='b'/>"
+    tags = [(700, "B", len(xmp), xmp), (50844, "d", 92, tuple(np.arange(1.0, 93)))]
+    tifffile.imwrite("a.tif", noise(3), iccprofile=profile, extratags=tags, metadata=None)
+    fill("a.tif --mask hole.npy -o b.tif")
+    with tifffile.TiffFile("b.tif") as file:
+        kept = file.pages[0].tags
+        assert (kept.valueof(34675), kept.valueof(700)) == (profile, xmp)
+        assert_array_equal(kept.valueof(50844), np.arange(1.0, 93))
+
+
+def test_distances_are_in_pixels():
+    create(heights(HOLE), nodata=-9999).close()
+    assert fill("a.tif --max-distance 2 -o b.tif")["left"] == 2 * 8
+    assert (tifffile.imread("b.tif") == -9999).sum() == 2 * 8

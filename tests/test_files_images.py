@@ -289,3 +289,10 @@ def test_npy_without_pixels_is_refused(array):
     np.save("a.npy", array)
     line = refusal("a.npy -o b.npy")
     assert "not an array of numbers" in line or "no pixels" in line
+
+
+@pytest.mark.parametrize("block", [b"II*\0\xff\xff\xff\x7f", b"MM\0*\0\0\0\x08\0\0\0\0\0\0note"])
+def test_exif_is_carried_byte_for_byte_even_if_damaged(block):
+    Image.fromarray(RAMP).save("a.jpg", exif=b"Exif\0\0" + block, dpi=(72, 72))
+    fill("a.jpg --mask hole.npy -o b.png")
+    assert Image.open("b.png").info["exif"].endswith(block)

@@ -1,5 +1,8 @@
 """The `opsolve` command."""
 
+import atexit
+import gc
+
 import click
 
 from opsolve.cli.demo import demo
@@ -10,6 +13,8 @@ from opsolve.cli.inpaint import inpaint
 @click.version_option(package_name="opsolve")
 def main() -> None:
     """Fill the gaps in images, rasters and arrays. Start with `opsolve demo`."""
+    # Collecting Numba's objects at exit would add a quarter to a small job.
+    atexit.register(gc.freeze)
 
 
 main.add_command(demo)

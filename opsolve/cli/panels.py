@@ -9,7 +9,7 @@ from opsolve.files.picture import Picture
 from opsolve.kernels.jit import Array
 
 _LONGEST = 800  # Pixels along a panel's longer side.
-_GAP_COLOUR = (1, 0, 1, 1)
+_MAGENTA, _GREY = (1, 0, 1, 1), (0.85, 0.85, 0.85, 1)
 
 
 def side_by_side(panels: dict[str, Array], longest: int = _LONGEST) -> bytes:
@@ -44,8 +44,11 @@ def preview(before: Picture, fill: Fill) -> bytes:
         if old.dtype != np.uint8 and shown.size:
             low, high = np.percentile(shown, [0.5, 99.5])
     old, new = (_rgba(pixels, before, low, high) for pixels in (old, new))
-    old[filled | left] = new[left] = _GAP_COLOUR
-    return side_by_side({"Before (gaps in magenta)": old, "After": new})
+    old[filled] = _MAGENTA
+    old[left] = new[left] = _GREY
+    return side_by_side(
+        {"Before (gaps in magenta)": old, "After" + " (gaps left in grey)" * bool(left.any()): new}
+    )
 
 
 def _plane(array: Array) -> Array:

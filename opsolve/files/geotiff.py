@@ -66,7 +66,7 @@ def read(path: Path, page: TiffPage) -> Picture:
             invalid=_invalid(source, pixels, alpha, has_mask),
             georeferenced=bool(source.crs or source.gcps[0] or source.rpcs)
             or not source.transform.is_identity,
-            spacing=steps if min(steps) > 0 and not math.isclose(*steps) else None,
+            spacing=tuple(step / min(steps) for step in steps) if min(steps) > 0 else None,
             notes=notes,
         )
 
@@ -147,6 +147,9 @@ def encode(picture: Picture) -> bytes:
             for name, value in dataset.fields.items():
                 setattr(target, name, value)
             for (band, space), tags in dataset.tags.items():
+                if space and space.startswith("xml:"):
+                    # rasterio writes only name=value, so cut the document at its own first "=".
+                    tags = dict(text.split("=", 1) for text in tags.values() if "=" in text)
                 target.update_tags(band, space, **tags)
             target.write(np.moveaxis(picture.pixels, -1, 0))
             if dataset.has_mask and picture.invalid is not None:

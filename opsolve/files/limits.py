@@ -29,8 +29,8 @@ def size_limit(gigabytes: float | None = None) -> Admit:
         needed = memory_needed(pixels, bands, itemsize) / 1e9
         if needed > limit:
             raise FileError(
-                f"too large: {size_of(grid)} pixels need about {needed:,.3g} GB of memory, "
-                f"and the limit is {limit:,.3g} GB (see --max-memory)"
+                f"too large: {size_of(grid)} pixels need about {needed:,.1f} GB of memory, "
+                f"and the limit is {limit:,.1f} GB (see --max-memory)"
             )
 
     return admit

@@ -31,7 +31,7 @@ class Picture:
     nodata, invalid
         The value that marks gaps, and where the file says that there are gaps.
     georeferenced, spacing
-        Whether the file has map coordinates, and the size of a pixel along each axis.
+        Whether the file has map coordinates, and a pixel's sides in units of the shorter.
     orientation
         The Exif code of the turn from stored to displayed.
     icc, exif, dpi

@@ -27,6 +27,7 @@ Chunk = tuple[bytes, bytes]
 _PALETTE = 3
 _BANDS = {0: 1, 2: 3, _PALETTE: 4, 4: 2, 6: 4}
 _COLOUR_SPACE = (b"gAMA", b"cHRM", b"sRGB", b"iCCP", b"cICP", b"mDCV", b"cLLI")
+_LEVEL = 3  # On photographs, over twice as fast as zlib's default and 2% larger.
 _METRES = 0.0254  # In an inch.
 
 
@@ -118,14 +119,16 @@ def encode(picture: Picture) -> bytes:
         pixels = _keyed(pixels, key, picture.full)
         chunks = [*chunks, (b"tRNS", struct.pack(f">{len(key)}H", *key))]
     if picture.exif:
-        chunks = [*chunks, (b"eXIf", picture.exif.removeprefix(b"Exif\0\0"))]
+        chunks = [*chunks, (b"eXIf", picture.exif.removeprefix(orientation.EXIF_PREFIX))]
     if picture.bits or pixels.dtype == bool:
-        file = io.BytesIO()
-        writer = png.Writer(*pixels.shape[1::-1], greyscale=True, bitdepth=picture.bits or 1)
-        writer.write(file, squeezed(pixels).view(np.uint8))
+        file, depth = io.BytesIO(), picture.bits or 1
+        digits = np.unpackbits(pixels.view(np.uint8), -1)[..., -depth:]
+        rows = np.packbits(digits.reshape(len(pixels), -1), -1)
+        writer = png.Writer(*pixels.shape[1::-1], greyscale=True, bitdepth=depth)
+        writer.write_packed(file, map(bytes, rows))
         content = file.getvalue()
     else:
-        content = bytes(imagecodecs.png_encode(squeezed(pixels)))
+        content = bytes(imagecodecs.png_encode(squeezed(pixels), level=_LEVEL))
     header, *rest = _split(content)
     return _join([header, *chunks, *rest])
 
