@@ -138,3 +138,11 @@ def test_the_sketch_sees_the_rank_of_a_single_precision_matrix(form):
     result = ops.solve(form(A), data)
     assert result.preconditioner == "sketch"
     assert error(result.x, np.linalg.lstsq(A.astype(float), data)[0]) < 1e-6
+
+
+def test_the_sketch_of_a_barely_tall_or_zero_matrix():
+    rng = np.random.default_rng(0)
+    A, data = with_spectrum(rng, 1000, 250, np.logspace(0, -4, 250)), rng.normal(size=1000)
+    result = ops.solve(A, data)
+    assert result.preconditioner == "sketch" and error(result.x, np.linalg.lstsq(A, data)[0]) < 1e-6
+    assert not ops.solve(0 * A, data).x.any()

@@ -1,7 +1,7 @@
 """The few primitives through which solvers touch vectors.
 
 A vector is a contiguous array of shape (n,), or (n, k) for k columns side by side. Scalars are
-real: floats, or arrays with one entry a column.
+real: floats, or arrays with one entry a column. Sums and maxima run over the whole team.
 """
 
 import math
@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from opsolve.core import team
 from opsolve.kernels import vectors as kernels
-from opsolve.kernels.jit import Array
+from opsolve.kernels.jit import Array, Kernel
 from opsolve.kernels.threads import parallel
 
 Scalars = Any
@@ -92,7 +93,7 @@ def reals(x: Array) -> Array:
 def _tile(y: Array) -> tuple[int, int, int]:
     """The shape of a tile of y's real view: rows, columns, and parts of a number."""
     parts = 1 + (y.dtype.kind == "c")
-    return -(-_TILE // (y.shape[1] * parts)), y.shape[1], parts
+    return -(-_TILE // (y.shape[1] * parts or 1)), y.shape[1], parts
 
 
 def _tiled(factors: Scalars, y: Array) -> Array:
@@ -115,11 +116,8 @@ def axpby(a: Scalars, x: Array, b: Scalars, y: Array) -> Array:
 def advance(a: Scalars, x: Array, y: Array) -> Scalars:
     """Add a x to y and return y's new norm, in one pass."""
     if y.ndim == 2:
-        return norm(axpby(a, x, 1, y))
-    flat = reals(y)
-    sums = np.empty(blocks(flat.size))
-    parallel(kernels.combine_squares, sums.size, kernels.BLOCK, float(a), reals(x), flat, sums)
-    return _total(sums) ** 0.5
+        return _column_sums(kernels.combine_squares_tiles, x, y, _tiled(a, y)) ** 0.5
+    return _sum(kernels.combine_squares, x, y, float(a)) ** 0.5
 
 
 def scaled(a: Scalars, x: Array, dtype: DTypeLike | None = None) -> Array:
@@ -132,23 +130,25 @@ def blocks(size: int) -> int:
     return -(-size // kernels.BLOCK)
 
 
-def _total(sums: Array) -> float:
-    return sums.item() if sums.size == 1 else sum(sums.tolist(), 0.0)
+def _sum(kernel: Kernel, x: Array, y: Array, *factors: float) -> float:
+    u, v = reals(x), reals(y)
+    sums = np.empty(blocks(u.size))
+    parallel(kernel, sums.size, kernels.BLOCK, *factors, u, v, sums)
+    return team.current().total(sums.item() if sums.size == 1 else sum(sums.tolist(), 0.0))
+
+
+def _column_sums(kernel: Kernel, x: Array, y: Array, *factors: Array) -> Array:
+    if not x.size:
+        return team.current().total(np.zeros(x.shape[1]))
+    u, v, width = reals(x), reals(y), math.prod(tile := _tile(x))
+    sums = np.zeros((-(-u.size // (width * kernels.TILES)), width))
+    parallel(kernel, len(sums), width * kernels.TILES, *factors, u, v, sums)
+    return team.current().total(np.einsum("ijk->j", sums.reshape(-1, *tile[1:])))
 
 
 def dot(x: Array, y: Array) -> Scalars:
     """The real part of x^H y, summed in float64."""
-    u, v = reals(x), reals(y)
-    if x.ndim != 2:
-        sums = np.empty(blocks(u.size))
-        parallel(kernels.dots, sums.size, kernels.BLOCK, u, v, sums)
-        return _total(sums)
-    if not u.size:
-        return np.zeros(x.shape[1])
-    width = math.prod(tile := _tile(x))
-    sums = np.zeros((-(-u.size // (width * kernels.TILES)), width))
-    parallel(kernels.dots_tiles, len(sums), width * kernels.TILES, u, v, sums)
-    return np.einsum("ijk->j", sums.reshape(-1, *tile[1:]))
+    return _column_sums(kernels.dots_tiles, x, y) if x.ndim == 2 else _sum(kernels.dots, x, y)
 
 
 def norm(x: Array) -> Scalars:
@@ -166,10 +166,10 @@ def norm(x: Array) -> Scalars:
 def largest(x: Array) -> Scalars:
     """The greatest magnitude of any entry."""
     if x.ndim == 2 or x.dtype != np.float64:
-        return np.abs(x).max(axis=0, initial=0.0)
+        return team.current().greatest(np.abs(x).max(axis=0, initial=0.0))
     words = np.zeros(blocks(x.size) + 1, np.int64)
     parallel(kernels.largest, words.size - 1, kernels.BLOCK, x.view(np.int64), words)
-    return float(words.max().view(np.float64))
+    return team.current().greatest(float(words.max().view(np.float64)))
 
 
 def anywhere(condition: Scalars) -> bool:

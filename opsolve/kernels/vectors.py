@@ -74,6 +74,19 @@ def dots_tiles(start: int, stop: int, x: Array, y: Array, out: Array) -> None:
 
 
 @kernel
+def combine_squares_tiles(start: int, stop: int, a: Array, x: Array, y: Array, out: Array) -> None:
+    """y += a x for a tile of factors, and the new y's squares added up as in `dots_tiles`."""
+    for block in range(start, stop):
+        sums = out[block]
+        for tile in range(block * TILES, min((block + 1) * TILES, -(-x.size // a.size))):
+            u, v = x[tile * a.size : (tile + 1) * a.size], y[tile * a.size : (tile + 1) * a.size]
+            for i in range(u.size):
+                value = v[i] + a[i] * u[i]
+                v[i] = value
+                sums[i] += value * value
+
+
+@kernel
 def summarise(start: int, stop: int, x: Array, known: Array, out: Array) -> None:
     """Count, sum, least and greatest of each block's known values. The sum shows NaN and inf."""
     for block in range(start, stop):

@@ -8,7 +8,9 @@ import scipy.sparse
 from numpy.typing import ArrayLike
 
 from opsolve.core.checks import as_count
+from opsolve.core.foreign import asoperator
 from opsolve.core.operator import Operator
+from opsolve.core.tiles import Table
 from opsolve.kernels.jit import Array
 from opsolve.preconditioners.terms import as_terms
 from opsolve.solvers.direct import Pseudoinverse, dense, equilibration, rank_cut, without_null
@@ -29,7 +31,8 @@ class Sketch(Operator, native=True):
     A, regularizer, lam, weights
         As in `solve`.
     rows
-        The small matrix's height: by default 16 times the number of unknowns, and at least 512.
+        The small matrix's height: by default a quarter of A's, within 3 to 16 times the number of
+        unknowns, and at least 512.
     seed
         The seed of the signs and places.
 
@@ -56,7 +59,8 @@ class Sketch(Operator, native=True):
     ) -> None:
         terms = as_terms(A, regularizer, lam, weights)
         shape, size = terms[0].in_shape, terms[0].shape[1]
-        rows = max(16 * size, 512) if rows is None else as_count(rows, "rows", 2 * size + 16)
+        usual = max(512, 3 * size, min(16 * size, terms[0].shape[0] // 4))
+        rows = usual if rows is None else as_count(rows, "rows", 2 * size + 16)
         if any(term._real_linear for term in terms):
             raise ValueError("Sketch needs operators that are linear over the complex numbers")
         if size * max(size, min(rows, max(term.shape[0] for term in terms))) > _MOST_ENTRIES:
@@ -64,16 +68,18 @@ class Sketch(Operator, native=True):
         rng = np.random.default_rng(as_count(seed, "seed"))
         root, self.condition = inverse_root([sketched(term, rows, rng) for term in terms])
         super().__init__(shape, shape, root.dtype)
-        self._root, self.rank = root, root.shape[1]
+        self.rank = root.shape[1]
+        # A table's small products leave BLAS's threads asleep, which would compete with ours.
+        self._root = Table(root) if np.isrealobj(root) and root.size else asoperator(root)
 
     def forward(self, x: Array) -> Array:
         z = x.reshape(self.shape[1], *x.shape[len(self.in_shape) :])[: self.rank]
-        return (self._root @ z).astype(x.dtype, copy=False).reshape(x.shape)
+        return self._root._apply_flat(z).reshape(x.shape)
 
     def adjoint(self, y: Array) -> Array:
         v = y.reshape(self.shape[0], *y.shape[len(self.out_shape) :])
         z = np.zeros_like(v)
-        z[: self.rank] = (self._root.T @ v.conj()).conj()
+        z[: self.rank] = self._root._apply_flat(v, adjoint=True)
         return z.reshape(y.shape)
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from opsolve.core import vectors
+from opsolve.core import team, vectors
 from opsolve.core.vectors import Scalars
 from opsolve.kernels.jit import Array
 from opsolve.solvers.methods import Step
@@ -55,15 +55,17 @@ def steps(
     `solution()` gives a new array of the user's x, and `unit` is what the data were divided by.
     """
     live = np.ones(x.shape[1]) if x.ndim == 2 else 1.0
-    judges = [Judge(goal, len(x)) for _ in range(np.size(live))]
+    members = team.current()
+    unknowns = int(members.total(len(x)))
+    judges = [Judge(goal, unknowns) for _ in range(np.size(live))]
     # Here x only sets the rounding level, so one pass over it is enough.
     pointwise = goal.clustered and goal.span is not None
     measure = vectors.largest if pointwise else vectors.norm
     maxiter = controls.stop if controls.maxiter is None else controls.maxiter
     if maxiter is None:
-        maxiter = 1000 if goal.clustered else min(max(100 * len(x), 10_000), 100_000)
+        maxiter = 1000 if goal.clustered else min(max(100 * unknowns, 10_000), 100_000)
     history, size = [], None
-    with closing(Progress(controls.progress, goal.tol)) as progress:
+    with closing(Progress(members.rank == 0 and controls.progress, goal.tol)) as progress:
         iteration = 0
         for step in method(live):
             if size is None or not pointwise:

@@ -1,6 +1,7 @@
 """What a solve returns."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -56,6 +57,8 @@ class Result:
         columns. `gradient` is that of the normal equations' residual, as the preconditioner
         measures it; `residual` is the root of twice the objective (NaN under "cg"); and
         `solution` is that of x (under multigrid, of the cells solved for; NaN when inpainting).
+    selection
+        If a rule chose `lam` or `stop`: a `Selection`, with the values tried and their scores.
     unfilled
         From `Inpainter`: true where no known pixel could reach; None if all was filled.
     """
@@ -71,3 +74,4 @@ class Result:
     note: str
     history: np.recarray = field(repr=False)
     unfilled: Array | None = field(default=None, repr=False)
+    selection: Any = field(default=None, repr=False)

@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 import scipy.sparse
 
-from opsolve.core import vectors
+from opsolve.core import team, vectors
 from opsolve.core.operator import Operator
 from opsolve.preconditioners.scaling import ColumnScaling
 from opsolve.preconditioners.sketch import Sketch
@@ -37,7 +37,7 @@ class Choice:
 
 def choose(objective: Objective, no_grid: str) -> Choice:
     """The first that suits of a sketch, a transform and column scaling, or none."""
-    if objective.exact:
+    if objective.exact or team.current().size > 1:
         return Choice(note=no_grid)
     if dense.work(objective) <= dense.SMALL:
         return Choice(note=f"the problem is small; {no_grid}")

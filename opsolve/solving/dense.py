@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from opsolve.core import vectors
+from opsolve.core import team, vectors
 from opsolve.core.operator import Operator
 from opsolve.kernels.jit import Array
 from opsolve.solvers.direct import Pseudoinverse, dense, joined, norms, split
@@ -20,6 +20,8 @@ SMALL, AFFORDABLE, LARGEST = 3e7, 2e10, 2e11
 
 def work(objective: Objective) -> float:
     """About how many operations the SVD takes. Thin matrices are charged for their memory."""
+    if team.current().size > 1:  # No process holds the whole matrix.
+        return math.inf
     A, G = objective.A, objective.G
     rows, columns = A.shape
     if G is not None and not objective.ridge:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from opsolve.core import algebra, vectors
+from opsolve.core import algebra, team, vectors
 from opsolve.core.operator import Operator
 from opsolve.kernels.jit import Array
 from opsolve.operators.pointwise import Diagonal, Mask, per_column
@@ -81,7 +81,7 @@ class Objective:
         """The weighted `data - A x`, flat. Rows that a `Mask` drops are not read."""
         A = self.A
         misfit = A._apply(data) if isinstance(A, Mask) else vectors.copy(data)
-        if x.any():
+        if team.current().any(x.any()):
             misfit -= A._apply(x)
         if self.weights is not None:
             misfit *= per_column(np.sqrt(self.weights), misfit)
