@@ -153,6 +153,9 @@ def test_summary_and_preview():
 def test_nothing_missing_is_a_copy():
     assert "nothing to fill" in run("inpaint a.png -o b.png").stdout
     assert_array_equal(pixels("b.png"), PHOTO)
+    Image.fromarray(PHOTO).save("a.jpg")
+    assert fill("a.jpg -o b.jpg")["notes"] == []
+    assert Path("b.jpg").read_bytes() == Path("a.jpg").read_bytes()
 
 
 def test_a_batch_sets_up_once_and_goes_on_after_a_failure(monkeypatch):

@@ -198,6 +198,12 @@ def test_classes_are_refused_but_never_guessed():
     with create(classes, "t.tif", nodata=0) as file:
         file.write_colormap(1, {1: (0, 0, 255), 2: (0, 255, 0)})
     assert "colour table" in refusal("t.tif -o c.tif")
+    assert fill("hole.npy --mask t.tif -o c.npy")["filled"] == (~HOLE).sum()
+    column = '<FieldDefn index="0"><Name>cover</Name><Type>2</Type><Usage>2</Usage></FieldDefn>'
+    rows = f'<GDALRasterAttributeTable>{column}<Row index="0"><F>sea</F></Row>'
+    band = f'<PAMRasterBand band="1">{rows}</GDALRasterAttributeTable></PAMRasterBand>'
+    Path("a.tif.aux.xml").write_text(f"<PAMDataset>{band}</PAMDataset>")
+    assert "category names" in refusal("a.tif -o c.tif")
 
 
 def test_refusals():

@@ -13,6 +13,7 @@ from opsolve.cli.jobs import Job
 from opsolve.cli.panels import preview
 from opsolve.files import FileError, Picture, atomic, encoder, npy, read, sidecars
 from opsolve.files.filling import Filler
+from opsolve.files.formats import format_of
 from opsolve.files.gaps import Selection
 from opsolve.inpainting.pixels import channel_axis_of
 
@@ -81,7 +82,11 @@ class Batch:
             )
         drawing = preview(picture, fill) if job.preview else b""
         replacing = job.output.exists()
-        atomic.write(job.output, encode(fill.picture), self.overwrite)
+        if fill.result is None and picture.format == format_of(job.output) == "jpeg":
+            content, record["notes"] = job.source.read_bytes(), []  # Encoding again would lose.
+        else:
+            content = encode(fill.picture)
+        atomic.write(job.output, content, self.overwrite)
         record["output"] = str(job.output)
         if replacing:
             notes += sidecars.remove_stale(job.output)

@@ -1,6 +1,7 @@
 """GeoTIFF, through rasterio."""
 
 import math
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,6 +29,7 @@ class Dataset(NamedTuple):
     has_mask: bool
     overviews: list[int]
     cloud_optimised: bool
+    classes: str | None
 
 
 def read(path: Path, page: TiffPage) -> Picture:
@@ -41,7 +43,6 @@ def read(path: Path, page: TiffPage) -> Picture:
         page.photometric == PHOTOMETRIC.MINISBLACK and page.bitspersample == 1
     )
     with rasterio.open(path.absolute(), driver="GTiff") as source:
-        _refuse_classes(source, grey)
         structure = source.tags(ns="IMAGE_STRUCTURE")
         pixels = np.moveaxis(source.read(), 0, -1)
         kinds = source.colorinterp
@@ -58,7 +59,15 @@ def read(path: Path, page: TiffPage) -> Picture:
         steps = math.hypot(b, e), math.hypot(a, d)
         return Picture(
             *(pixels, "geotiff", "bands"),
-            Dataset(profile, fields, _tags(source), has_mask, source.overviews(1), cloud_optimised),
+            Dataset(
+                profile,
+                fields,
+                _tags(source),
+                has_mask,
+                source.overviews(1),
+                cloud_optimised,
+                _classes(source, grey),
+            ),
             bits=profile.get("nbits") if pixels.dtype.kind == "u" else None,
             alpha=alpha,
             premultiplied=profile.get("alpha") == "premultiplied",
@@ -71,14 +80,17 @@ def read(path: Path, page: TiffPage) -> Picture:
         )
 
 
-def _refuse_classes(source: Any, grey: bool) -> None:
+def _classes(source: Any, grey: bool) -> str | None:
+    """What shows that the values are classes, if anything does."""
     # rasterio shows category names only in the description of a virtual copy.
     with MemoryFile(ext="vrt") as copy:
         rasterio.shutil.copy(source, copy.name, driver="VRT")
         description = copy.read()
-    for element, what in (b"<ColorTable", "a colour table"), (b"<CategoryNames", "category names"):
-        if element in description and not (grey and element == b"<ColorTable"):
-            raise FileError(f"has {what}, so its values are classes, which cannot be averaged")
+    if b"<ColorTable" in description and not grey:
+        return "a colour table"
+    # Usage 2 marks the column of class names in an attribute table.
+    named = re.search(rb"<CategoryNames|<Usage[^>]*>2<", description)
+    return "category names" if named else None
 
 
 def _invalid(source: Any, pixels: Array, alpha: int | None, has_mask: bool) -> Array | None:
@@ -136,6 +148,9 @@ def _tags(source: Any) -> dict[tuple[int, str | None], dict[str, str]]:
 
 
 def check(picture: Picture) -> list[str]:
+    # Refused here and not on reading, since such a file is a good mask.
+    if sign := picture.native.classes:
+        raise FileError(f"has {sign}, so its values are classes, which cannot be averaged")
     return []
 
 
