@@ -129,6 +129,6 @@ def trial(
     for count, step in zip(range(1 + (quick or _TRIAL_STEPS)), iteration, strict=False):
         if vectors.largest(x) < _TRIAL_ERROR:
             return count
-        if not vectors.largest(step.z) > 1e-13:
+        if step.z is None or not vectors.largest(step.z) > 1e-13:
             break
     return None

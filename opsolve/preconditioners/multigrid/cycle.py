@@ -17,10 +17,12 @@ from opsolve.preconditioners.multigrid.layout import by_parts
 from opsolve.preconditioners.multigrid.matrix import GridMatrix
 from opsolve.preconditioners.multigrid.terms import Terms
 
-# Up to this condition number, a float32 cycle converges as fast as a float64 one.
-_SINGLE_LIMIT = 1e9
+# Up to these condition numbers, a float32 cycle converges as fast as a float64 one. Along a
+# line or a strip, the coefficients' rounding errors have no width to average out over.
+_SINGLE_LIMIT, _SINGLE_LIMIT_IF_THIN = 1e13, 1e7
 # A W-cycle's two coarse corrections are each stretched by this; any factor below 2 stays positive.
 _STRETCH = 1.4
+_FEW_CELLS = 700  # A second visit to so small a level costs more in calls than it gains.
 
 
 @cache
@@ -50,7 +52,9 @@ class Multigrid(Operator, native=True):
         penalty, mass = terms.factor * np.abs(couplings.typical).sum(), vectors.largest(matrix.mass)
         self._factor = 2.0 ** -math.frexp(penalty or mass)[1]
         tame = mass * self._factor < 1e14 and stiffness < 1e5
-        for dtype, limit in ((np.float32, _SINGLE_LIMIT * tame), (np.float64, math.inf)):
+        *_, width, length = sorted((1, *matrix.layout.whole))
+        single = _SINGLE_LIMIT if 8 * width >= length else _SINGLE_LIMIT_IF_THIN
+        for dtype, limit in ((np.float32, single * tame), (np.float64, math.inf)):
             finest = matrix.scaled(self._factor, dtype)
             weights = None if scale is None else vectors.copy(scale, dtype)
             self.levels, self.condition = hierarchy.build(
@@ -73,9 +77,8 @@ class Multigrid(Operator, native=True):
         fine, coarse = (self.levels[d].matrix.layout.cells for d in (depth, depth + 1))
         wanted = (depth > 0 or self.condition > 1e6) if curved else depth % 2 == 1
         # A level that barely shrinks would double the work each time; a few are affordable.
-        return steps, wanted and (
-            coarse < 0.4 * fine or depth + 4 >= len(self.levels) or depth % 2 == 1
-        )
+        cheap = coarse < 0.4 * fine or depth + 4 >= len(self.levels) or depth % 2 == 1
+        return steps, wanted and cheap and coarse > _FEW_CELLS
 
     def forward(self, x: Array) -> Array:
         return by_parts(self._precondition, x, 1)

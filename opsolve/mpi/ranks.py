@@ -1,0 +1,76 @@
+"""A team of MPI ranks."""
+
+import os
+import time
+from collections import Counter
+from functools import cache
+from typing import Any
+
+import numpy as np
+from mpi4py import MPI
+
+from opsolve.core.team import Messages, Team
+from opsolve.kernels import threads
+
+_SPINS = 2000
+
+
+def wait(requests: list[Any]) -> None:
+    """Wait without holding a core, as MPI's own polling would when ranks outnumber cores."""
+    spins = 0
+    while not MPI.Request.Testall(requests):
+        spins += 1
+        if spins < _SPINS and hasattr(os, "sched_yield"):
+            os.sched_yield()
+        else:
+            time.sleep(5e-5)
+
+
+class Ranks(Team):
+    """The ranks of a communicator that is ours alone."""
+
+    def __init__(self, comm: Any) -> None:
+        self.comm, self.rank, self.size = comm, comm.rank, comm.size
+
+    def _reduce(self, value: Any, operation: Any) -> Any:
+        array = np.array(value, order="C")
+        wait([self.comm.Iallreduce(MPI.IN_PLACE, array.reshape(-1), operation)])
+        return array if array.ndim else array.item()
+
+    def total(self, value: Any) -> Any:
+        return self._reduce(value, MPI.SUM)
+
+    def greatest(self, value: Any) -> Any:
+        # MPI leaves the maximum of NaNs open, and ranks that disagreed would part ways.
+        value = np.where(np.isnan(value), np.inf, value) if np.isnan(value).any() else value
+        return self._reduce(value, MPI.MAX)
+
+    def collect(self, thing: Any) -> list[Any]:
+        wait([self.comm.Ibarrier()])
+        return self.comm.allgather(thing)
+
+    def swap(self, outgoing: Messages, incoming: Messages) -> None:
+        requests = [self.comm.Irecv([array, MPI.BYTE], peer) for peer, array in incoming]
+        wait(requests + [self.comm.Isend([array, MPI.BYTE], peer) for peer, array in outgoing])
+
+
+@cache
+def _subset(handle: int, count: int) -> Any:
+    comm = MPI.Comm.fromhandle(handle)
+    return comm.Split(0 if comm.rank < count else MPI.UNDEFINED)
+
+
+def first_ranks(comm: Any, count: int) -> Ranks | None:
+    """The team of a communicator's first ranks; the others get None."""
+    own = _subset(comm.handle, count)
+    return None if own == MPI.COMM_NULL else Ranks(own)
+
+
+@cache
+def share_cores() -> None:
+    """Give this rank a thread for each core it was given, counting a shared core in part."""
+    node = MPI.COMM_WORLD.Split_type(MPI.COMM_TYPE_SHARED)
+    mine = threads.usable_cores()
+    users = Counter(core for cores in node.allgather(mine) for core in cores)
+    node.Free()
+    threads.set_default(max(int(sum(1 / users[core] for core in mine) + 1e-6), 1))
