@@ -224,3 +224,9 @@ def test_rates(errors, kind, factor):
 def test_bad_arguments_are_named(call, words):
     with pytest.raises(ValueError, match=words):
         call()
+
+
+def test_steepest_descent_shows_the_rate_of_the_theory():
+    result = ops.solve(np.diag([1.0, 3.0]), [3, 1], method="sd", stop=60)  # Its worst case.
+    rate = dg.convergence_rate(result)
+    assert (rate.kind, rate.factor) == ("linear", pytest.approx((9 - 1) / (9 + 1)))

@@ -27,7 +27,7 @@ def effective_rank(
 
     With the data's relative noise as the threshold, that is about how many numbers they can
     tell of x. The iterative route aims at an error of `tol` times the count, with at most 64
-    random vectors. It needs some 5 / threshold steps unless the spectrum has a gap there, and
+    random vectors. It needs some 10 / threshold steps unless the spectrum has a gap there, and
     warns if `maxiter` is too few. The other parameters are those of `norm`.
 
     Examples

@@ -101,6 +101,8 @@ def l_curve(
     if G is not None and G.shape[1] != A.shape[1]:
         raise ValueError(f"regularizer takes shape {G.in_shape}, but A takes {A.in_shape}")
     ax = axes(ax, xlabel=r"$\|Ax - c\|$", ylabel=r"$\|x\|$" if G is None else r"$\|Gx\|$")
+    ax.margins(0.1)
+    ax.tick_params("x", which="both", labelrotation=45)  # Within a decade, the labels are long.
     for label, run in labelled(iterates):
         sizes = [
             (vectors.norm(A.matvec(x) - data), vectors.norm(x if G is None else G.matvec(x)))
