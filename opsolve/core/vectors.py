@@ -49,16 +49,16 @@ def allocate(shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
     if size < _SMALL_BYTES:
         return np.empty(shape, dtype)
     buffers = _buffers.get()
-    entries = [] if buffers is None else buffers.setdefault(size, [])
+    entries = [] if buffers is None else buffers.setdefault(size.bit_length(), [])
     for entry in entries:
-        if entry[1]() is None:
+        if size <= len(entry[0]) <= 1.05 * size and entry[1]() is None:
             break
     else:
         raw = np.empty(size + _CACHE_LINE, np.uint8)
         entry = [raw[-raw.ctypes.data % _CACHE_LINE :][:size].data, None]
         entries.append(entry)
     # Every view of `owner` keeps it alive, as its own base is a memoryview and not an array.
-    owner = np.frombuffer(entry[0], dtype)
+    owner = np.frombuffer(entry[0][:size], dtype)
     entry[1] = weakref.ref(owner)
     return owner.reshape(shape)
 

@@ -33,7 +33,7 @@ def _own_rows(operator: Operator, slabs: Slabs) -> Operator:
     if isinstance(operator, algebra.Stack):
         return algebra.stack([_own_rows(part, slabs) for part in operator._parts])
     if isinstance(operator, algebra.Scaled):
-        return operator._factor * _own_rows(operator._parts[0], slabs)
+        return _own_rows(operator._parts[0], slabs) * operator._factor
     grid, shape = operator.in_shape, operator.out_shape
     axis = len(shape) - len(grid)
     if axis < 0 or shape[axis] != grid[0]:

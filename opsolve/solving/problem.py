@@ -8,7 +8,7 @@ from functools import cache, cached_property
 import numpy as np
 from numpy.typing import DTypeLike
 
-from opsolve.core import vectors
+from opsolve.core import algebra, vectors
 from opsolve.core.dottest import verify_adjoints
 from opsolve.core.operator import Operator
 from opsolve.kernels.jit import Array
@@ -46,7 +46,9 @@ class Problem:
         earlier: "Problem | None" = None,
     ) -> None:
         unit = max(verify_adjoints(A, "A"), 0 if G is None else verify_adjoints(G, "regularizer"))
-        picks = None if G is None else as_picks(A, weights)
+        # Under a plain ridge, finding out whether A picks entries would gain nothing.
+        plain = G is None or (isinstance(G, algebra.Identity) and not A._picks_entries)
+        picks = None if plain else as_picks(A, weights)
         self.objective, self.method = Objective(A, G, lam, weights, prior, picks, unit), method
         self._work = dense.work(self.objective)
         self._only_direct = self.objective.exact and picks is None

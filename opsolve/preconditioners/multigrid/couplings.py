@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -89,6 +90,10 @@ class Couplings:
             self.sums.transpose(order),
             tuple(self.periodic[axis] for axis in order),
         )
+
+    def refined(self, kinds: Array, table: Array, packing: Any) -> tuple[Array, Array]:
+        """The packed kinds and their table. A subclass may vary them chunk by chunk."""
+        return kinds, table
 
     def spread(self, table: Array) -> Array:
         """From one value a class to one a cell."""

@@ -35,6 +35,7 @@ class GridMatrix(Operator, native=True):
         )
         kinds = kinds.ravel().take(layout.places[:, 0] * kinds.shape[1] + layout.places[:, 1])
         mass = (factor * sums[kinds]).ravel() if sums.any() else None
+        kinds, table = couplings.refined(kinds, table, packing)
         return cls(layout, kinds, np.multiply(table, factor, out=table), mass)
 
     def plus(self, diagonal: Array) -> "GridMatrix":

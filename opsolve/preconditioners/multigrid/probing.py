@@ -88,6 +88,8 @@ def couplings_of(G: Operator, unit: float, like: Couplings | None = None) -> Cou
         return _on_windows(G, unit)
     if G._real_linear or not G.in_shape or not G.shape[1]:
         return None
+    if hasattr(G, "_couplings"):  # It knows a more compact form than a table of every cell.
+        return G._couplings()
     taps = G._normal_taps()
     if taps is not None:
         return Couplings.from_taps(taps)
