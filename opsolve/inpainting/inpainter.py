@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,13 @@ from numpy.typing import ArrayLike
 from opsolve.core import vectors
 from opsolve.core.checks import Shape, as_amount, as_grid, as_mask, as_numbers
 from opsolve.inpainting import domain, pixels
+from opsolve.inpainting.model import Model
 from opsolve.inpainting.planes import Plane
-from opsolve.inpainting.regularizers import REACH, as_regularizer, relative_steps
+from opsolve.inpainting.regularizers import relative_steps
 from opsolve.kernels.jit import Array
-from opsolve.operators.pointwise import Mask
 from opsolve.solvers.result import Result
+from opsolve.solving.bounds import Bounds, as_bounds
 from opsolve.solving.front import warn_if_unconverged
-from opsolve.solving.problem import Problem
-from opsolve.solving.request import as_controls, as_lam
 
 
 class UnfilledWarning(UserWarning):
@@ -40,7 +40,10 @@ class Inpainter:
         missing: ArrayLike | None,
         *,
         regularizer: Any = "tension",
-        lam: float = 0,
+        lam: Any = 0,
+        noise: float | None = None,
+        loss: Any = "squared",
+        bounds: Any = None,
         channel_axis: Any = ...,
         nodata: float | None = None,
         ignore: ArrayLike | None = None,
@@ -56,16 +59,14 @@ class Inpainter:
             self._known = as_mask(missing, "missing", "where pixels are to be filled", invert=True)
             if not self._known.any():
                 raise ValueError("missing is true everywhere: there is no known pixel to fill from")
-        self._regularizer, self._spacing, self._lam = regularizer, spacing, as_lam(lam)
-        self._channel_axis, self._controls = channel_axis, as_controls(maxiter, None, progress)
+        self._model = Model(regularizer, lam, noise, spacing, loss, tol, maxiter, progress)
+        self._channel_axis, self._spacing, self._bounds = channel_axis, spacing, bounds
         self._nodata = None if nodata is None else as_numbers(nodata, "nodata").item()
-        self._tol = None if tol is None else as_amount(tol, "tol", positive=True)
         self._ignore = None if ignore is None else as_mask(ignore, "ignore", "outside the domain")
         self._holes_only = holes_only
         self._max_distance = (
             None if max_distance is None else as_amount(max_distance, "max_distance")
         )
-        self._problems: list[tuple[tuple[Any, Any], Problem]] = []
 
     def solve(self, image: ArrayLike, *, channel_axis: Any = ...) -> Result:
         """Fill an image; `x` of the result has its shape and type."""
@@ -75,16 +76,24 @@ class Inpainter:
         array = as_numbers(np.ma.getdata(image) if np.ma.isMA(image) else image, "image")
         axis = pixels.channel_axis_of(as_grid(array.shape, "image"), channel_axis)
         nodata = pixels.as_nodata(self._nodata, array.dtype)
+        is_complex = array.dtype.kind == "c"
+        if is_complex and np.iscomplexobj(self._model.regularizer):
+            raise TypeError("regularizer must be real to fill a complex image; use solve")
+        bounds = None if self._bounds is None else _limits(self._bounds, array, axis, nodata)
+        # A lone channel becomes the result as it is; several are written into one copy.
+        out = array.copy() if is_complex or axis is not None else None
         with vectors.scratch():
+            planes = self._planes(array, axis, np.ma.getmask(image), nodata)
+            solved = self._model.solved(planes, bounds, partial(_stacked, is_complex, axis))
             fills = [
-                self._fill(plane, nodata if array.dtype.kind != "c" else None)
-                for plane in self._planes(array, axis, np.ma.getmask(image), nodata)
+                self._written(*next(solved), None if is_complex else nodata, part)
+                for part in ([None] if out is None else pixels.parts(out, axis))
             ]
         results, lost = zip(*fills, strict=True)
         if any(lost):
             message = f"{sum(lost)} values stay missing: no known pixel reaches them"
             warnings.warn(message, UnfilledWarning, stacklevel=3)
-        result = _joined(results, array.dtype, axis)
+        result = _joined(results, out, axis)
         if isinstance(image, np.ma.MaskedArray):
             mask = False if result.unfilled is None else result.unfilled
             x = np.ma.array(result.x, mask=mask, fill_value=image.fill_value)
@@ -104,8 +113,6 @@ class Inpainter:
         )
         for k, channel in enumerate(pixels.planes(array, axis)):
             is_complex = channel.dtype.kind == "c"
-            if is_complex and np.iscomplexobj(self._regularizer):
-                raise TypeError("regularizer must be real to fill a complex image; use solve")
             gaps = pixels.union(
                 masked[k],
                 None if nodata is None else channel == nodata,
@@ -113,38 +120,21 @@ class Inpainter:
             )
             usable = np.ones(channel.shape, bool) if known[k] is None else known[k]
             usable = usable if gaps is None else usable & ~gaps
-            for part in (channel.real, channel.imag) if is_complex else (channel,):
+            for part in pixels.parts(channel, None):
                 yield Plane.read(part, usable, ignored[k], self._holes_only)
 
-    def _fill(self, plane: Plane, nodata: Any) -> tuple[Result, int]:
-        """Fill one channel; also count the pixels that nothing reaches."""
-        problem = self._problem(plane)
-        tol = self._tol or pixels.default_tol(plane.original.dtype, plane.span)
-        result = problem.solve(
-            plane.data, tol, self._controls, centre=plane.centre, span=plane.span
-        )
-        blank = lost = problem.unreached
+    def _written(
+        self, plane: Plane, result: Result, lost: Array | None, nodata: Any, out: Array | None
+    ) -> tuple[Result, int]:
+        """One channel's result in its own type; also count the pixels that nothing reaches."""
+        blank = lost
         if self._max_distance is not None:
             steps = relative_steps(self._spacing, plane.known.ndim)
             far = domain.beyond(self._max_distance, plane.known, steps) & ~plane.fixed
             blank, lost = pixels.union(lost, far), None if lost is None else lost & ~far
-        x = plane.write(result.x, not self._lam, nodata, blank)
+        x = plane.write(result.x, not result.lam, nodata, blank, out)
         result = replace(result, x=x, unfilled=pixels.union(blank, plane.left))
         return result, 0 if lost is None else np.count_nonzero(lost)
-
-    def _problem(self, plane: Plane) -> Problem:
-        """The set-up for these pixels. The last few are kept, for channels and images."""
-        masks = fixed, ignored = plane.fixed, plane.ignored
-        for others, problem in self._problems:
-            if all(a is b or np.array_equal(a, b) for a, b in zip(masks, others, strict=True)):
-                return problem
-        is_plain = not self._lam and isinstance(self._regularizer, str)
-        if is_plain and ignored is not None and not (domain.grown(~fixed, REACH) & ignored).any():
-            ignored = None  # No gap feels the domain's edge, so the constant stencil serves.
-        G = as_regularizer(self._regularizer, fixed.shape, self._spacing, ignored)
-        problem = Problem(Mask(fixed), G, self._lam)
-        self._problems = [(masks, problem), *self._problems[:3]]
-        return problem
 
 
 def _per_channel(mask: Array | None, name: str, shape: Shape, axis: int | None) -> list[Any]:
@@ -158,17 +148,39 @@ def _per_channel(mask: Array | None, name: str, shape: Shape, axis: int | None) 
     return [np.ascontiguousarray(plane) for plane in pixels.planes(mask, axis)]
 
 
-def _joined(results: Sequence[Result], dtype: np.dtype, axis: int | None) -> Result:
+def _limits(bounds: Any, array: Array, axis: int | None, nodata: Any) -> list[Bounds]:
+    """Each channel's bounds, as values that the image's type can hold."""
+    if array.dtype.kind == "c":
+        raise TypeError("bounds apply to real numbers, but the image is complex")
+    if axis is not None and isinstance(bounds, tuple | list):
+        grid = array.shape[:axis] + array.shape[axis + 1 :]
+        bounds = [np.expand_dims(side, axis) if np.shape(side) == grid else side for side in bounds]
+    low, high = as_bounds(bounds, array.shape)
+    if array.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            low, high = (side.astype(array.dtype).astype(float) for side in (low, high))
+    elif ((low := np.ceil(low)) > (high := np.floor(high))).any():
+        raise ValueError("bounds leave no whole number for an image of integers")
+    if nodata is not None:  # A fill that lands on it then steps down, and not out of bounds.
+        high = np.where(high == nodata, np.nextafter(high, low), high)
+    return list(map(Bounds, pixels.planes(low, axis), pixels.planes(high, axis)))
+
+
+def _stacked(is_complex: bool, axis: int | None, parts: list[Array]) -> Array:
+    """A new image from its real planes."""
+    if is_complex:
+        parts = [real + 1j * imag for real, imag in zip(parts[::2], parts[1::2], strict=True)]
+    return parts[0].copy() if axis is None else np.stack(parts, axis)
+
+
+def _joined(results: Sequence[Result], out: Array | None, axis: int | None) -> Result:
     """The planes' results as one, which reports on the worst."""
     worst = max(results, key=lambda r: (not r.converged, r.iterations))
-    planes, gaps, unfilled = [r.x for r in results], [r.unfilled for r in results], None
-    if dtype.kind == "c":
-        pairs = zip(planes[::2], planes[1::2], strict=True)
-        planes, gaps = [np.stack(pair, -1).view(dtype)[..., 0] for pair in pairs], gaps[::2]
+    x, unfilled = worst.x if out is None else out, None
+    gaps = [r.unfilled for r in results][:: 1 + (x.dtype.kind == "c")]
     if any(gap is not None for gap in gaps):
-        full = [np.zeros(planes[0].shape, bool) if gap is None else gap for gap in gaps]
-        unfilled = full[0].copy() if axis is None else np.stack(full, axis)
-    x = planes[0] if axis is None else np.stack(planes, axis, dtype=dtype)
+        full = [np.zeros(worst.x.shape, bool) if gap is None else gap for gap in gaps]
+        unfilled = _stacked(False, axis, full)
     return replace(worst, x=x, unfilled=unfilled, error=max(r.error for r in results))
 
 
@@ -177,7 +189,10 @@ def inpaint(
     missing: ArrayLike | None = None,
     *,
     regularizer: Any = "tension",
-    lam: float = 0,
+    lam: Any = 0,
+    noise: float | None = None,
+    loss: Any = "squared",
+    bounds: Any = None,
     channel_axis: Any = ...,
     nodata: float | None = None,
     ignore: ArrayLike | None = None,
@@ -197,9 +212,17 @@ def inpaint(
     missing
         Boolean, true where pixels are to be filled; one mask for all channels, or one each.
     regularizer
-        "tension", "harmonic", "biharmonic", "thin-plate", or any operator on the grid.
+        "tension", "harmonic", "biharmonic", "thin-plate", "edge" (the best on photographs),
+        "tv" (total variation), any operator on the grid, or a `Reweighted` rule.
     lam
-        Zero keeps the known pixels bit for bit; more than zero also smooths them.
+        Zero keeps the known pixels bit for bit; more than zero also smooths them. "auto", or
+        another of `solve`'s rules, chooses one value for all channels.
+    noise
+        The noise's standard deviation in the image's units, for `lam="discrepancy"`.
+    loss
+        "huber" (or a `Huber`) lets outliers among the known pixels pull less. It needs `lam`.
+    bounds
+        `(low, high)`: numbers or arrays, or None for no bound. The fill is the best within them.
     channel_axis
         The axis of colours, or None. A 3-D array that could be a colour image must say.
     nodata
@@ -214,7 +237,8 @@ def inpaint(
         The pixels' size along each axis. Only the ratios matter.
     tol
         The largest error of any pixel, as a share of the known values' range. By default 1e-5,
-        or a quarter of a level for integer images where that is looser.
+        or a quarter of a level for integer images where that is looser. For "tv" it is the
+        objective's relative excess over its minimum, by default 1e-4.
     maxiter, progress
         As in `solve`.
 
@@ -227,6 +251,9 @@ def inpaint(
         missing,
         regularizer=regularizer,
         lam=lam,
+        noise=noise,
+        loss=loss,
+        bounds=bounds,
         nodata=nodata,
         ignore=ignore,
         holes_only=holes_only,

@@ -52,6 +52,40 @@ def planes(array: Array, axis: int | None) -> list[Array]:
     return [array] if axis is None else list(np.moveaxis(array, axis, 0))
 
 
+def parts(array: Array, axis: int | None) -> list[Array]:
+    """Views of each channel; of a complex one, the real and then the imaginary part."""
+    if array.dtype.kind != "c":
+        return planes(array, axis)
+    return [part for plane in planes(array, axis) for part in (plane.real, plane.imag)]
+
+
+def _line(plane: Array) -> Array | None:
+    """A flat view, which an interleaved channel has too; None if there is none."""
+    steps = zip(plane.strides, plane.strides[1:], plane.shape[1:], strict=False)
+    return plane.reshape(-1) if all(a == b * size for a, b, size in steps) else None
+
+
+def widened(plane: Array) -> Array:
+    """A contiguous float64 copy."""
+    if (line := _line(plane)) is None:
+        return vectors.copy(plane, float)
+    out = vectors.allocate(plane.shape, float)
+    parallel(_assign, line.size, 2, line, out.reshape(-1))
+    return out
+
+
+def _assign(start: int, stop: int, source: Array, target: Array) -> None:
+    target[start:stop] = source[start:stop]
+
+
+def put(plane: Array, cells: Array, values: Array) -> None:
+    """Set the pixels at flat indices."""
+    if (line := _line(plane)) is None:
+        plane.flat[cells] = values
+    else:
+        line[cells] = values
+
+
 def default_tol(dtype: np.dtype, span: float) -> float:
     """1e-5 of the range, or a quarter of an integer level where that is looser."""
     return max(1e-5, 0.25 / span) if dtype.kind in "biu" else 1e-5

@@ -1,11 +1,11 @@
 """One real channel of an image, as the float64 array that is solved for, and back."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from opsolve.core import vectors
 from opsolve.inpainting import domain, pixels
 from opsolve.kernels.jit import Array
 
@@ -20,7 +20,8 @@ class Plane:
     ignored: Array | None
     left: Array | None  # The ignored pixels that are also missing.
     centre: float  # The mean of the known values.
-    span: float  # Their range.
+    low: float
+    high: float
 
     @classmethod
     def read(
@@ -28,7 +29,7 @@ class Plane:
     ) -> "Plane":
         """Take a channel, in which NaNs are missing too."""
         is_ready = original.dtype == float and original.flags.c_contiguous
-        values = original if is_ready else vectors.copy(original, float)
+        values = original if is_ready else pixels.widened(original)
         left = None
         if ignored is not None:
             left, known = ignored & (~known | np.isnan(values)), known & ~ignored
@@ -42,8 +43,13 @@ class Plane:
             outer = domain.touching_border(~known if ignored is None else ~known & ~ignored)
             ignored, left = pixels.union(ignored, outer), pixels.union(left, outer)
         centre = min(max(summary.mean, summary.low), summary.high)
-        span = summary.high - summary.low or abs(summary.high) or 1.0
-        return cls(original, values, known, pixels.union(ignored), pixels.union(left), centre, span)
+        ignored, left = pixels.union(ignored), pixels.union(left)
+        return cls(original, values, known, ignored, left, centre, summary.low, summary.high)
+
+    @property
+    def span(self) -> float:
+        """The known values' range."""
+        return self.high - self.low or abs(self.high) or 1.0
 
     @property
     def fixed(self) -> Array:
@@ -56,12 +62,33 @@ class Plane:
             self.values if self.ignored is None else np.where(self.known, self.values, self.centre)
         )
 
-    def write(self, x: Array, exact: bool, nodata: float | None, blank: Array | None) -> Array:
-        """Bring a solution to the channel's type; `blank` pixels stay missing."""
-        dtype = self.original.dtype
-        out = pixels.restore(x, dtype, nodata)
-        if exact and dtype.itemsize >= 8 and dtype != np.float64:
-            np.copyto(out, self.original, where=self.known)  # These do not survive float64.
+    def cropped(self, box: tuple[slice, ...]) -> "Plane":
+        """A part of the plane to solve on, with the whole one's centre and span."""
+        values, known = (np.ascontiguousarray(part[box]) for part in (self.values, self.known))
+        ignored = None if self.ignored is None else pixels.union(self.ignored[box].copy())
+        return replace(self, values=values, known=known, ignored=ignored)
+
+    def write(
+        self, x: Array, exact: bool, nodata: Any, blank: Array | None, out: Array | None
+    ) -> Array:
+        """Bring a solution to the channel's type; `blank` pixels stay missing.
+
+        `out`, if given, holds a copy of the original and takes the result.
+        """
+        dtype, known = self.original.dtype, self.known
+        is_ready = dtype == np.float64 and out is None
+        if exact and not is_ready and np.count_nonzero(known) > 0.75 * known.size:
+            out = self.original.copy() if out is None else out
+            cells = np.flatnonzero(~known)
+            pixels.put(out, cells, pixels.restore(x.ravel()[cells], dtype, nodata))
+        else:
+            restored = pixels.restore(x, dtype, nodata)
+            if out is None:
+                out = restored
+            else:
+                out[...] = restored
+            if exact and dtype.itemsize >= 8 and dtype != np.float64:
+                np.copyto(out, self.original, where=known)  # These do not survive float64.
         if blank is not None:
             marker = np.nan if dtype.kind == "f" else self.original
             np.copyto(out, marker if nodata is None else nodata, "unsafe", blank)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -43,17 +44,26 @@ def _thin_plate(shape: Shape, steps: list[float], ignored: Array | None) -> Oper
     return inside(Hessian(shape, spacing=steps), ignored)
 
 
-def _tension(shape: Shape, steps: list[float], ignored: Array | None) -> Operator:
-    bending, stretching = _biharmonic(shape, steps, ignored), _harmonic(shape, steps, ignored)
-    return stack([math.sqrt(0.75) * bending, 0.5 * stretching])
+def blend(
+    shape: Shape, steps: list[float], ignored: Array | None, bending: float, stretching: float
+) -> Operator:
+    """The penalty `bending |Laplacian x|^2 + stretching |Gradient x|^2`."""
+    second, first = _biharmonic(shape, steps, ignored), _harmonic(shape, steps, ignored)
+    return stack([math.sqrt(bending) * second, math.sqrt(stretching) * first])
 
+
+_tension = partial(blend, bending=0.75, stretching=0.25)
 
 NAMED: dict[str, Callable[..., Operator]] = {
     "harmonic": _harmonic,
     "biharmonic": _biharmonic,
     "thin-plate": _thin_plate,
     "tension": _tension,
+    # These two adapt to the fill, and only start from these operators.
+    "edge": _tension,
+    "tv": _harmonic,
 }
+ADAPTIVE = "edge", "tv"
 
 
 def relative_steps(spacing: ArrayLike | None, ndim: int) -> list[float]:

@@ -1,0 +1,179 @@
+"""What a fill minimises, and the route to it for each channel."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from opsolve.core.checks import as_amount, as_choice
+from opsolve.core.operator import Operator
+from opsolve.inpainting import domain, edges, pixels, variation
+from opsolve.inpainting.planes import Plane
+from opsolve.inpainting.regularizers import ADAPTIVE, NAMED, REACH, as_regularizer, relative_steps
+from opsolve.kernels.jit import Array
+from opsolve.operators.pointwise import Mask
+from opsolve.solvers.driver import finished
+from opsolve.solvers.result import Result
+from opsolve.solving.bounds import Bounds, check_known
+from opsolve.solving.losses import as_loss
+from opsolve.solving.problem import Problem
+from opsolve.solving.request import as_controls, as_lam, on_grid
+from opsolve.solving.reweighting import Column, Reweighted, Scheme
+
+_MARGIN = 12  # No adaptive regulariser looks farther from a gap.
+
+Solved = tuple[Plane, Result, Array | None]  # The last holds the pixels that nothing reaches.
+
+
+class Model:
+    """The checked arguments of `inpaint` that define the objective, and the latest set-ups."""
+
+    def __init__(
+        self,
+        regularizer: Any,
+        lam: Any,
+        noise: Any,
+        spacing: Any,
+        loss: Any,
+        tol: Any,
+        maxiter: Any,
+        progress: Any,
+    ) -> None:
+        self._reweighted = regularizer if isinstance(regularizer, Reweighted) else None
+        if self._reweighted:
+            regularizer = "tension" if regularizer.start is None else regularizer.start
+        self._name = None
+        if isinstance(regularizer, str):
+            self._name = as_choice(regularizer, "regularizer", NAMED)
+        if self._reweighted and self._name in ADAPTIVE:
+            raise ValueError(f"a Reweighted rule cannot start from {self._name!r}, itself a rule")
+        self.regularizer, self._spacing, self._loss = regularizer, spacing, as_loss(loss)
+        self._lam, self._noise = as_lam(lam), noise
+        self._tol = None if tol is None else as_amount(tol, "tol", positive=True)
+        self._controls = as_controls(maxiter, None, progress)
+        self._problems: list[tuple[tuple[Any, Any], Problem]] = []
+
+    def solved(
+        self, planes: Iterable[Plane], bounds: list[Bounds] | None, stacked: Callable
+    ) -> Iterator[Solved]:
+        """Solve each plane. `stacked` makes an image of all their solutions, for a user's rule."""
+        lam = self._lam
+        if not (bounds or self._loss or self._reweighted or self._name in ADAPTIVE):
+            for plane in planes:  # One at a time, to save memory.
+                problem, tol = self._problem(plane, lam), self._tolerance(plane)
+                options: dict = {"centre": plane.centre, "span": plane.span}
+                yield (
+                    plane,
+                    problem.solve(plane.data, tol, self._controls, **options),
+                    problem.unreached,
+                )
+            return
+        yield from self._in_rounds(list(planes), lam, bounds, stacked)
+
+    def _tolerance(self, plane: Plane) -> float:
+        if self._name == "tv":
+            return self._tol or variation.TOL
+        return self._tol or pixels.default_tol(plane.original.dtype, plane.span)
+
+    def _problem(self, plane: Plane, lam: float) -> Problem:
+        """The set-up for these pixels. The last few are kept, for channels and images."""
+        masks = fixed, ignored = plane.fixed, plane.ignored
+        for others, problem in self._problems:
+            pairs = zip(masks, others, strict=True)
+            if problem.objective.lam == lam and all(
+                a is b or np.array_equal(a, b) for a, b in pairs
+            ):
+                return problem
+        problem = Problem(Mask(fixed), self._operator(plane, lam), lam)
+        self._problems = [(masks, problem), *self._problems[:3]]
+        return problem
+
+    def _felt(self, plane: Plane, lam: float) -> Array | None:
+        """The ignored pixels, unless no gap feels them, so that a constant stencil serves."""
+        ignored, reach = plane.ignored, REACH + (self._name == "edge")
+        if lam or self._name is None or ignored is None:
+            return ignored
+        return ignored if (domain.grown(~plane.fixed, reach) & ignored).any() else None
+
+    def _operator(self, plane: Plane, lam: float) -> Operator:
+        shape = plane.known.shape
+        return as_regularizer(self.regularizer, shape, self._spacing, self._felt(plane, lam))
+
+    def _in_rounds(
+        self, planes: list[Plane], lam: float, bounds: list[Bounds] | None, stacked: Callable
+    ) -> Iterator[Solved]:
+        """Solve all the planes together; if only the gaps change, in the box around them."""
+        for plane, limits in zip(planes, bounds or (), strict=False):
+            if not lam:
+                check_known(limits, plane.values, plane.known)
+        box, parts = (slice(None),) * planes[0].known.ndim, planes
+        if not lam and self._name in ADAPTIVE:
+            box = domain.box_around(~np.all([plane.fixed for plane in planes], axis=0), _MARGIN)
+            if planes[0].known[box].size < 0.8 * planes[0].known.size:
+                parts = [plane.cropped(box) for plane in planes]
+            else:
+                box = (slice(None),) * len(box)
+        problems = [self._problem(part, lam) for part in parts]
+        columns = list(
+            map(partial(self._column, box), parts, problems, bounds or [None] * len(parts))
+        )
+        scheme = Scheme(columns, problems, self._loss, *self._rule(parts, problems, stacked))
+        results = finished(scheme.steps(min(map(self._tolerance, planes)), self._controls))
+        for k, (plane, column, result) in enumerate(zip(planes, columns, results, strict=True)):
+            x, lost = result.x, problems[k].unreached
+            if self._name == "tv" and column.bounds is None:
+                np.clip(x, plane.low, plane.high, out=x)  # This never raises the objective.
+            if parts is not planes:
+                x = plane.values.copy()
+                x[box] = result.x
+                if lost is not None:
+                    lost = np.zeros(x.shape, bool)
+                    lost[box] = problems[k].unreached
+            yield plane, replace(result, x=x), lost
+
+    def _column(
+        self, box: tuple[slice, ...], plane: Plane, problem: Problem, bounds: Bounds | None
+    ) -> Column:
+        G, lam, penalty = problem.objective.G, problem.objective.lam, None
+        if bounds is not None:
+            low, high = (side[box] for side in bounds)
+            if plane.ignored is not None:
+                low, high = (
+                    np.where(plane.ignored, -np.inf, low),
+                    np.where(plane.ignored, np.inf, high),
+                )
+            bounds = Bounds(low, high)
+        if self._name == "tv":
+            assert G is not None
+            cells = slice(None) if lam else np.flatnonzero(domain.grown(~plane.fixed, 1))
+            penalty = partial(variation.Variation, G, cells)
+            if bounds is not None and low.max() <= plane.low <= plane.high <= high.min():
+                bounds = None  # An optimum lies within the known values' range.
+        return Column(plane.data, bounds, None, plane.centre, plane.span, penalty)
+
+    def _rule(
+        self, planes: Sequence[Plane], problems: Sequence[Problem], stacked: Callable
+    ) -> tuple[Callable[[list[Array]], list[Problem]] | None, int | None]:
+        """How each round's problems follow from the last fills, and how many times."""
+        shape, lam, users = planes[0].known.shape, problems[0].objective.lam, self._reweighted
+        owners = dict(zip(problems, planes, strict=True))  # Planes with one mask share a set-up.
+
+        def renewed(make: Callable[[Plane], Operator]) -> list[Problem]:
+            new = {old: Problem(old.objective.A, make(plane), lam) for old, plane in owners.items()}
+            return [new[problem] for problem in problems]
+
+        def by_user(fills: list[Array]) -> list[Problem]:
+            assert users is not None
+            G = on_grid(users.rule(stacked(fills)), "the rule's regularizer", shape)
+            return renewed(lambda plane: as_regularizer(G, shape, None, plane.ignored))
+
+        def by_edges(fills: list[Array]) -> list[Problem]:
+            weights = finder.weights(planes, fills)
+            return renewed(lambda plane: finder.regularizer(weights, self._felt(plane, lam)))
+
+        if self._name == "edge" and planes[0].known.size > 1:
+            finder = edges.Edges(shape, relative_steps(self._spacing, len(shape)))
+            return by_edges, edges.ROUNDS
+        return (by_user, users.rounds) if users else (None, None)

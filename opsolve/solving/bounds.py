@@ -1,0 +1,129 @@
+"""Bounds on x, as weights that hold it inside them: a primal-dual interior-point method."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from opsolve.core.checks import Shape, as_numbers, broadcast
+from opsolve.kernels.jit import Array
+
+
+class Bounds(NamedTuple):
+    """Read-only arrays of x's shape, infinite where there is no bound."""
+
+    low: Array
+    high: Array
+
+    def exceeded(self, x: Array) -> float:
+        """By how much at most."""
+        return float(np.maximum(self.low - x, x - self.high).max(initial=0))
+
+    def stored(self, x: Array, dtype: np.dtype) -> Array:
+        """A feasible x in a narrower float type, without rounding across a bound."""
+        out = x.astype(dtype)
+        for outside, way in ((out < self.low, np.inf), (out > self.high, -np.inf)):
+            outside &= self.low < self.high
+            out[outside] = np.nextafter(out[outside], out.dtype.type(way))
+        return out
+
+
+def as_bounds(bounds: Any, shape: Shape, columns: bool = False) -> Bounds:
+    """Check a pair. With `columns`, an array without x's last axis serves all the columns."""
+    if isinstance(bounds, str) or not hasattr(bounds, "__len__") or len(bounds) != 2:
+        raise ValueError(f"bounds must be a pair (low, high), with None for no bound; got {bounds}")
+    sides = []
+    for side, default in zip(bounds, (-np.inf, np.inf), strict=True):
+        array = as_numbers(default if side is None else side, "bounds")
+        if array.dtype.kind == "c" or np.isnan(array).any() or (array == -default).any():
+            raise ValueError("bounds must be real and not NaN, and leave room for a finite x")
+        array = array[..., None] if columns and array.ndim < len(shape) else array
+        sides.append(broadcast(array.astype(float), shape, "bounds"))
+    if (sides[0] > sides[1]).any():
+        raise ValueError("bounds must be (low, high), but low is above high")
+    return Bounds(*sides)
+
+
+def check_known(bounds: Bounds, values: Array, known: Array) -> None:
+    """Refuse values that must be kept, but are out of bounds."""
+    if (known & ((values < bounds.low) | (values > bounds.high))).any():
+        raise ValueError(
+            "known values lie outside bounds, and lam=0 keeps them; "
+            "widen the bounds, mark those values as missing, or give lam > 0"
+        )
+
+
+class Barrier:
+    """Mehrotra's predictor and corrector. There is one slack and one multiplier a finite bound.
+
+    Parameters
+    ----------
+    x
+        The minimiser without bounds.
+    free
+        The cells that are solved for.
+    energy
+        Gives `|B d|^2` for a change d of x.
+    """
+
+    def __init__(self, bounds: Bounds, x: Array, free: Array, energy: Callable) -> None:
+        excess, self._shape = bounds.exceeded(x), x.shape
+        # Equal bounds leave no interior; the final clip takes this room back.
+        room = np.where(bounds.low == bounds.high, 1e-9 * excess, 0)
+        low, high = bounds.low - room, bounds.high + room
+        margin = np.minimum(0.1 * excess, (bounds.high - bounds.low) / 4 + room)
+        self.start = np.where(free, np.clip(x, low + margin, high - margin), x)
+        lower, upper = (np.flatnonzero(free & np.isfinite(side)) for side in bounds)
+        self._cells = np.concatenate([lower, upper])
+        self._signs = np.repeat([1.0, -1.0], [len(lower), len(upper)])
+        edges = np.concatenate([bounds.low.flat[lower], bounds.high.flat[upper]])
+        distances = self._signs * (self.start.flat[self._cells] - edges)
+        self._slacks = np.maximum(distances + room.flat[self._cells], margin.flat[self._cells])
+        # The start's excess over the free minimum bounds the duality gap.
+        self._first = max(energy(self.start - x) / len(self._cells), 1e-100)
+        self._duals = self._first / self._slacks
+        self._closing = np.zeros(len(self._cells), bool)
+
+    def _gathered(self, values: Array) -> Array:
+        return np.bincount(self._cells, values, int(np.prod(self._shape))).reshape(self._shape)
+
+    @property
+    def damping(self) -> Array:
+        """The weight that holds each cell where it is."""
+        return self._gathered(self._duals / self._slacks)
+
+    @property
+    def gap(self) -> float:
+        """The duality gap, as a share of the first."""
+        return float(self._slacks @ self._duals) / len(self._slacks) / self._first
+
+    def direction(self, solve: Callable[[Array], Array], pace: float) -> tuple[Array, float]:
+        """A change of x, and how much of it stays inside. The gap shrinks by `pace` at most."""
+        slacks, duals = self._slacks, self._duals
+        gap = float(slacks @ duals)
+        _, length = self._aim(solve, np.zeros(len(slacks)))
+        ds, dz = self._changes
+        shrink = (float((slacks + length * ds) @ (duals + length * dz)) / gap) ** 3
+        target = max(min(max(shrink, pace), 1) * gap / len(slacks), 1e-30 * self._first)
+        return self._aim(solve, target - length * ds * dz)
+
+    def _aim(self, solve: Callable[[Array], Array], products: Array) -> tuple[Array, float]:
+        """Newton's step towards these products of slack and multiplier."""
+        slacks, duals = self._slacks, self._duals
+        change = solve(self._gathered(self._signs * products / slacks))
+        ds = self._signs * change.ravel()[self._cells]
+        self._changes = ds, dz = ds, (products - duals * ds) / slacks - duals
+        return change, 0.995 / max(0.995, -(ds / slacks).min(), -(dz / duals).min())
+
+    def advance(self, length: float) -> None:
+        """Go that far along the last direction."""
+        ds, dz = self._changes
+        self._closing = ds / self._slacks < dz / self._duals + 0.25
+        self._slacks, self._duals = self._slacks + length * ds, self._duals + length * dz
+
+    def snap(self, x: Array, bounds: Bounds, reach: float) -> None:
+        """Put on their bound the cells that are closing in on one, and are within reach."""
+        near = self._closing & (self._slacks <= reach)
+        for sign, side in zip((1, -1), bounds, strict=True):
+            cells = self._cells[near & (self._signs == sign)]
+            x.flat[cells] = side.flat[cells]
