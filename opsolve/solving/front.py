@@ -8,9 +8,11 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from opsolve.core import vectors
+from opsolve.selection.rules import Rule
 from opsolve.solvers.driver import finished
 from opsolve.solvers.result import ConvergenceWarning, Result, State
 from opsolve.solving.request import as_controls, as_lam, as_request, on_grid
+from opsolve.solving.tuning import tuned, warn_if_doubtful
 
 __all__ = ["as_controls", "as_lam", "iterate", "on_grid", "solve", "warn_if_unconverged"]
 
@@ -20,16 +22,19 @@ def solve(
     data: ArrayLike,
     *,
     regularizer: Any = None,
-    lam: float | None = None,
+    lam: float | str | Rule | None = None,
+    noise: float | None = None,
     weights: ArrayLike | None = None,
     prior: ArrayLike | None = None,
     x0: ArrayLike | None = None,
     method: str = "auto",
     postconditioner: Any = None,
     preconditioner: Any = "auto",
+    bounds: Any = None,
+    loss: Any = "squared",
     tol: float | None = None,
     maxiter: int | None = None,
-    stop: int | None = None,
+    stop: int | str | Rule | None = None,
     callback: Callable[[State], object] | None = None,
     progress: bool | None = None,
 ) -> Result:
@@ -47,7 +52,11 @@ def solve(
     regularizer
         G; the identity if only `lam` is given.
     lam
-        The penalty's weight. Zero means the best fit with the least penalty.
+        The penalty's weight. Zero means the best fit with the least penalty. To have it
+        chosen: "auto" (the default with a regularizer), "gcv", "cv", "holdout", "lcurve",
+        "discrepancy", or a rule object. `Result.selection` then tells how.
+    noise
+        For those rules: the standard deviation of the error in a datum of weight 1.
     weights
         The non-negative w, broadcast to `A.out_shape`.
     prior, x0
@@ -59,13 +68,19 @@ def solve(
         An operator S, invertible or wide and onto: the method then runs on z, where x = S z.
     preconditioner
         "auto", None, or a positive definite operator that stands for the normal one's inverse.
+    bounds
+        A constraint `(low, high)` on x: numbers or arrays, with None for no bound.
+    loss
+        "squared", "huber" or a `Huber`. With Huber, bounds or a `Reweighted` regularizer,
+        `maxiter`, `callback` and `iterations` count rounds of reweighting, and a rule chooses
+        `lam` for the plain problem that the first round solves.
     tol
         The relative error of x to aim at: by default 1e-6, or 1e-4 in float32.
     maxiter
         A safety limit. Reaching it gives `converged=False` and a `ConvergenceWarning`.
     stop
         Regularise by stopping after this many steps; under "svd", by keeping this many
-        singular values.
+        singular values. It takes the same rules as `lam`.
     callback
         Called with a `State` after each iteration.
     progress
@@ -83,12 +98,15 @@ def solve(
         data,
         regularizer=regularizer,
         lam=lam,
+        noise=noise,
         weights=weights,
         prior=prior,
         x0=x0,
         method=method,
         postconditioner=postconditioner,
         preconditioner=preconditioner,
+        bounds=bounds,
+        loss=loss,
         tol=tol,
         maxiter=maxiter,
         stop=stop,
@@ -96,9 +114,11 @@ def solve(
         progress=progress,
     )
     with vectors.scratch():
+        request, selection = tuned(request)
         result = finished(request.steps())
+    warn_if_doubtful(selection)
     warn_if_unconverged(result)
-    return result
+    return result if selection is None else replace(result, selection=selection)
 
 
 def iterate(A: Any, data: ArrayLike, **options: Any) -> Iterator[State]:
@@ -116,6 +136,8 @@ def iterate(A: Any, data: ArrayLike, **options: Any) -> Iterator[State]:
     """
     request = as_request(A, data, **options)
     request = replace(request, controls=replace(request.controls, stepwise=True))
+    request, selection = tuned(request)
+    warn_if_doubtful(selection)
     return _states(request.steps())
 
 

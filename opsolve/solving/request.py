@@ -1,21 +1,25 @@
 """The checks of `solve`'s arguments, and the checked request."""
 
+import math
 from collections.abc import Callable, Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from opsolve.core import algebra, vectors
+from opsolve.core import algebra, team, vectors
 from opsolve.core.checks import Shape, as_amount, as_choice, as_count, as_finite, broadcast
 from opsolve.core.foreign import asoperator
 from opsolve.core.operator import Operator
 from opsolve.kernels.jit import Array
+from opsolve.selection.rules import Rule, as_rule
+from opsolve.selection.subject import as_weights
 from opsolve.solvers.driver import Controls
 from opsolve.solvers.result import Result, State
 from opsolve.solving.choice import Choice
 from opsolve.solving.given import users_choice
+from opsolve.solving.nonlinear import Nonlinear
 from opsolve.solving.problem import METHODS, Problem
 
 
@@ -25,7 +29,7 @@ class Request:
 
     A: Operator
     G: Operator | None
-    lam: float
+    lam: float  # NaN while a rule has yet to choose it.
     data: Array  # In double precision, as are `prior` and `x0`.
     weights: Array | None
     prior: Array | None
@@ -35,9 +39,30 @@ class Request:
     tol: float | None
     controls: Controls
     dtype: np.dtype  # The type of the user's x.
+    rule: Rule | None = None  # It has yet to choose lam or stop; see `tuning.tuned`.
+    noise: float | None = None
+    nonlinear: Nonlinear | None = None
+    earlier: Problem | None = None  # The set-up for another positive lam.
+
+    @property
+    def chooses(self) -> str:
+        """The argument that the rule stands for."""
+        return "stop" if self.rule is not None and not math.isnan(self.lam) else "lam"
+
+    @property
+    def x_shape(self) -> Shape:
+        return self.A.in_shape + self.data.shape[len(self.A.out_shape) :]
+
+    def problem(self) -> Problem:
+        """The set-up."""
+        choice = self.preconditioner or "auto"
+        terms = self.A, self.G, self.lam, self.weights, self.prior
+        return Problem(*terms, self.method, choice, self.earlier)
 
     def steps(self) -> Generator[State, None, Result]:
         """Set the problem up, and return the solve for `driver.finished` or a loop to run."""
+        if self.nonlinear:
+            return self.nonlinear.steps(self, on_grid)
         G, prior, x0, choice = self.G, self.prior, self.x0, self.preconditioner
         if self.lam == 0 and isinstance(G, algebra.Identity):
             # Started at the prior, an iteration without a user's M reaches the nearest best fit.
@@ -49,8 +74,8 @@ class Request:
             needed = self.data.any(axis=tuple(range(len(self.A.out_shape))))
             if self.prior is not None:
                 needed = needed | self.prior.any(axis=tuple(range(len(self.A.in_shape))))
-            x0 = x0 * needed
-        problem = Problem(self.A, G, self.lam, self.weights, prior, self.method, choice or "auto")
+            x0 = x0 * team.current().greatest(np.asarray(needed, float))
+        problem = replace(self, G=G, prior=prior, preconditioner=choice).problem()
         single = np.finfo(self.dtype).bits == 32 or problem.objective.unit > 1e-10
         tol = self.tol or (1e-4 if single else 1e-6)
         return problem.steps(self.data, tol, self.controls, x0, dtype=self.dtype)
@@ -61,22 +86,27 @@ def as_request(
     data: ArrayLike,
     *,
     regularizer: Any = None,
-    lam: float | None = None,
+    lam: float | str | Rule | None = None,
+    noise: float | None = None,
     weights: ArrayLike | None = None,
     prior: ArrayLike | None = None,
     x0: ArrayLike | None = None,
     method: str = "auto",
     postconditioner: Any = None,
     preconditioner: Any = "auto",
+    bounds: Any = None,
+    loss: Any = "squared",
     tol: float | None = None,
     maxiter: int | None = None,
-    stop: int | None = None,
+    stop: int | str | Rule | None = None,
     callback: Callable[[State], object] | None = None,
     progress: bool | None = None,
 ) -> Request:
     """Check the arguments of `solve`."""
     A, data = asoperator(A, name="A"), as_finite(data, "data")
-    lam = None if lam is None else as_lam(lam)
+    rule, lam, steps = _rule(lam, stop, regularizer is not None)
+    regularizer, nonlinear = Nonlinear.split(regularizer, bounds, loss)
+    noise = as_noise(noise, rule)
     A, G = _penalty(A, regularizer, lam)
     if data.shape[:-1] != A.out_shape:
         A = algebra.adopt(A, 1, data.shape)
@@ -90,11 +120,7 @@ def as_request(
         as_choice(preconditioner, "preconditioner", ["auto"])
     elif preconditioner is not None:
         preconditioner = on_grid(preconditioner, "preconditioner", A.in_shape, sides=(0, 1))
-    if weights is not None:
-        weights = as_finite(weights, "weights", real=True).astype(float)
-        if (weights < 0).any():
-            raise ValueError("weights must not be negative")
-        weights = broadcast(weights, A.out_shape, "weights")
+    weights = as_weights(weights, A.out_shape)
     shape = A.in_shape + data.shape[len(A.out_shape) :]
     prior, x0 = _like_x(prior, "prior", A.in_shape, shape), _like_x(x0, "x0", A.in_shape, shape)
     if prior is not None and lam is None:
@@ -113,24 +139,41 @@ def as_request(
         np.result_type(data, least),
     )
     tol = None if tol is None else as_amount(tol, "tol", positive=True)
-    controls = as_controls(maxiter, callback, progress, stop)
-    return Request(A, G, lam or 0.0, data, weights, prior, x0, method, choice, tol, controls, kept)
+    controls = as_controls(maxiter, callback, progress, steps)
+    terms = A, G, lam or 0.0, data, weights, prior, x0
+    return Request(*terms, method, choice, tol, controls, kept, rule, noise, nonlinear)
+
+
+def _rule(lam: Any, stop: Any, penalised: bool) -> tuple[Rule | None, float | None, Any]:
+    """The rule, if there is one; then lam and stop as numbers."""
+    lam = None if lam is None and not penalised else as_lam("auto" if lam is None else lam)
+    if isinstance(lam, Rule):
+        if stop is not None:
+            raise ValueError("with stop, give lam as a number: only one of the two can be chosen")
+        return lam, math.nan, None
+    if isinstance(stop, str | Rule):
+        return as_rule(stop, "stop"), lam, None
+    return None, lam, stop
+
+
+def as_noise(noise: Any, rule: Any) -> float | None:
+    if noise is not None and not isinstance(rule, Rule):
+        raise ValueError(
+            "noise serves only to choose lam or stop: give lam='auto', or leave it out"
+        )
+    return None if noise is None else as_amount(noise, "noise", positive=True)
 
 
 def _penalty(A: Operator, regularizer: Any, lam: Any) -> tuple[Operator, Operator | None]:
     if regularizer is None:
         return A, None if lam is None else algebra.Identity(A.in_shape)
-    if lam is None:
-        raise ValueError("a regularizer needs lam: a positive weight, or 0 for exact interpolation")
     G = asoperator(regularizer, name="regularizer")
     A = algebra.adopt(A, 0, G.in_shape)
     return A, on_grid(G, "regularizer", A.in_shape)
 
 
-def as_lam(lam: Any) -> float:
-    if isinstance(lam, str):
-        raise ValueError(f"lam must be a number: a positive weight, or 0; got {lam!r}")
-    return as_amount(lam, "lam")
+def as_lam(lam: Any) -> float | Rule:
+    return as_rule(lam, "lam") if isinstance(lam, str | Rule) else as_amount(lam, "lam")
 
 
 def on_grid(thing: Any, name: str, shape: Shape, sides: tuple[int, ...] = (0,)) -> Operator:

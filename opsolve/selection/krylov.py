@@ -1,0 +1,61 @@
+"""For G = I: one bidiagonalisation gives the norms and the trace for every lam."""
+
+import math
+
+import numpy as np
+
+from opsolve.core import vectors
+from opsolve.kernels.jit import Array
+from opsolve.selection.modes import Modes, Reduced
+from opsolve.selection.subject import Subject
+from opsolve.solvers.methods import _bidiagonalise
+
+_MOST_STEPS = 400
+_EXCESS = 1e-6  # The share of itself by which the objective may exceed its minimum.
+
+
+class Exhausted(Exception):
+    """The run is too long for this lam."""
+
+
+class Krylov:
+    """Keeps the coefficients and no basis, so its memory is that of one solve."""
+
+    def __init__(self, subject: Subject, probes: Array) -> None:
+        self._columns = subject.columns
+        self._run = _bidiagonalise(subject.fit, np.hstack([subject.b, probes]), None)
+        self._steps = [next(self._run)[:2]]  # Each column's beta and alpha.
+        self.data: list[Modes] = []
+        self.probes: list[Modes] = []
+
+    def refine(self, lam: float) -> None:
+        """Go on until damped LSQR would have converged for this lam."""
+        known, damp = len(self._steps), math.sqrt(lam)
+        (phi, rho), spent = self._steps[0], 0.0
+        for k in range(1, _MOST_STEPS):
+            if k == len(self._steps):
+                self._steps.append(next(self._run)[:2])
+            beta, alpha = self._steps[k]
+            damped = np.hypot(rho, damp)
+            spent, phi = spent + (phi * damp / damped) ** 2, phi * rho / damped
+            length = np.hypot(damped, beta)
+            rho, phi = alpha * damped / length, phi * beta / length
+            # The gradient is phi rho, and the excess is at most its square over lam.
+            if np.all((phi * rho) ** 2 <= _EXCESS * lam * (spent + phi**2)):
+                break
+        else:
+            raise Exhausted
+        if len(self._steps) > known:
+            modes = [_modes(*column.T) for column in np.array(self._steps).transpose(2, 0, 1)]
+            self.data, self.probes = modes[: self._columns], modes[self._columns :]
+
+    def solution(self, lam: float) -> None:
+        """Without a basis there is none."""
+
+
+def _modes(betas: Array, alphas: Array) -> Modes:
+    steps = len(betas) - 1
+    matrix = np.eye(steps + 1, steps) * alphas[:-1] + np.eye(steps + 1, steps, -1) * betas[1:]
+    target = vectors.zeros((steps + 1, 1), float)
+    target[0] = betas[0]
+    return Modes.of(Reduced(matrix, target, 0.0), None)

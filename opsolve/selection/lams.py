@@ -1,0 +1,159 @@
+"""The search over lam."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from opsolve.kernels.jit import Array
+from opsolve.selection.factored import Factored
+from opsolve.selection.krylov import Exhausted, Krylov
+from opsolve.selection.modes import Modes
+from opsolve.selection.scan import Measures, Scan, Score, least
+from opsolve.selection.snapshots import Snapshots
+from opsolve.selection.subject import Subject, squares
+
+Family = Factored | Krylov | Snapshots
+
+_PER_DECADE = 8
+_STEP = 10.0  # How far the search reaches beyond the values solved for.
+_NEAR = 2.5  # Scores are trusted within this factor of a value solved for.
+_RANGE, _RANGE_EXACT = 1e14, 1e17  # How far from the operators' own scale a search goes.
+_SMOOTHEST = (
+    "the score still falls at the largest lam that matters, so x is as smooth as the "
+    "regularizer can make it: the data look like noise around that"
+)
+
+
+class LamScan(Scan):
+    """Solves for few values of lam, and scores all the others on what those solves revealed."""
+
+    parameter = "lam"
+
+    def __init__(
+        self,
+        subjects: Sequence[Subject],
+        held: Sequence[Subject] | None = None,
+        probes: Sequence[Array] | None = None,
+        factored: Factored | None = None,
+    ) -> None:
+        super().__init__(subjects, held, probes)
+        self.scale = math.exp(np.mean([math.log(subject.scale) for subject in subjects]))
+        parts = zip(subjects, self._held, self._probes, strict=True)
+        self.families: list[Family] = [factored or self._family(*part) for part in parts]
+        self.solved: list[float] = []
+        self._exact = all(isinstance(family, Factored) for family in self.families)
+
+    def _family(self, subject: Subject, held: Subject | None, probes: Array) -> Family:
+        if Factored.suits(subject) and (held is None or Factored.suits(held)):
+            return Factored(subject, held)
+        if subject.ridge and held is None and subject.solver.is_plain(self.scale):
+            return Krylov(subject, probes)
+        return Snapshots(subject, probes, held)
+
+    def refine(self, lam: float) -> None:
+        """Make the scores accurate at this lam."""
+        self.solved = sorted([*self.solved, lam])
+        for k, family in enumerate(self.families):
+            try:
+                family.refine(lam)
+            except Exhausted:
+                self.families[k] = family = Snapshots(self.subjects[k], self._probes[k], None)
+                for earlier in reversed(self.solved):
+                    family.refine(earlier)
+
+    def _span(self) -> tuple[float, float]:
+        if not self._exact:
+            return self.solved[0], self.solved[-1]
+        turns = np.concatenate([family.data[0].turning_points for family in self.families])
+        low, high = turns.min(initial=self.scale), turns.max(initial=self.scale)
+        return max(1e-7 * low, self.scale / _RANGE_EXACT), 1e4 * high
+
+    def at(self, lams: Array) -> Measures:
+        """The measures of rising values of lam."""
+
+        def over_data(measure: Callable[[Modes, Array], Array]) -> Array:
+            return np.sum([measure(m, lams) for f in self.families for m in f.data], axis=0)
+
+        def over_probes(measure: Callable[[Modes, Array], Array]) -> Array:
+            total = np.zeros(len(lams))
+            for subject, family in zip(self.subjects, self.families, strict=True):
+                traces = [measure(modes, lams) for modes in family.probes]
+                total += subject.columns * np.mean(traces, axis=0) if traces else math.nan
+            return total
+
+        return Measures(
+            lams,
+            self._count,
+            over_data(Modes.residual),
+            over_data(Modes.roughness),
+            over_probes(Modes.objective),
+            over_probes(Modes.fitted),
+            over_data(Modes.held_error) / self._held_count,
+            lambda: self.families[0].data[0].solutions(lams),
+        )
+
+    def measures(self, value: float) -> Measures:
+        low, high = self._span()
+        grid = _grid(min(low, value), max(high, value))
+        return self.at(np.union1d(grid[abs(np.log(grid / value)) > 0.02], value))
+
+    def _minimum(self, score: Score, low: float, high: float) -> float:
+        lams = _grid(low, high)
+        for _ in range(3):
+            k = least(score(self.at(lams)))
+            best, around = lams[k], lams[max(k - 1, 0) : k + 2]
+            lams = np.union1d(lams, np.geomspace(around[0], around[-1], 10))
+        return float(best)
+
+    def best(self, score: Score) -> float:
+        self.doubt = ""
+        if not self.solved:
+            self.refine(3 * self.scale)
+        energy = sum(squares(subject.b) for subject in self.subjects)
+        if self.at(np.array(self._span()[1:])).residual <= 1e-20 * energy:
+            return self.scale  # The data are fitted at no penalty, whatever lam is.
+        if self._exact:
+            best = self._minimum(score, *self._span())
+            self.doubt = _SMOOTHEST if best > self._span()[1] / _STEP else ""
+            return best
+        if len(self.solved) == 1:
+            self.refine(self.scale / 3)
+        while True:
+            low, high = self._span()
+            best = self._minimum(score, low / _STEP, high * _STEP)
+            if best < low and not self._ends(score, low, low * _STEP):
+                self.refine(min(best, low / 4))
+            elif best > high and not self._ends(score, high, high / _STEP):
+                self.refine(max(best, high * 4))
+            elif low < best < high and not self.trusts(best):
+                self.refine(best)
+            else:
+                self.doubt = _SMOOTHEST if best > high else ""
+                return min(max(best, low), high)
+
+    def trusts(self, lam: float) -> bool:
+        """Whether the scores are accurate at this lam."""
+        return any(1 / _NEAR < lam / solved < _NEAR for solved in self.solved)
+
+    def _ends(self, score: Score, edge: float, inner: float) -> bool:
+        """Whether nothing is to be gained beyond an edge."""
+        if not 1 / _RANGE < edge / self.scale < _RANGE:
+            return True
+        scores = score(self.at(np.sort([edge, inner])))
+        # Upwards, a small part of one degree of freedom; downwards, of all that x has.
+        share = min(1, *(subject.unknowns / subject.rows for subject in self.subjects))
+        flat = 0.1 / self._count if edge > inner else 2e-3 * share
+        return bool(abs(scores[0] - scores[1]) <= flat * abs(scores[0]))
+
+    def surround(self, value: float) -> None:
+        for power in (0, 1, 2, 3, -1, -2, -3):
+            if not self.trusts(lam := value * _STEP**power):
+                self.refine(lam)
+
+    def start(self, value: float) -> list[Array | None]:
+        return [family.solution(value) for family in self.families]
+
+
+def _grid(low: float, high: float) -> Array:
+    return np.geomspace(low, high, 1 + math.ceil(_PER_DECADE * math.log10(high / low)))

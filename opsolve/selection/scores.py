@@ -1,0 +1,51 @@
+"""The rules' formulas. Each gives a score for every value measured, and the least is best."""
+
+import numpy as np
+
+from opsolve.kernels.jit import Array
+from opsolve.selection.scan import Measures
+
+_CAUTION = 16
+_ARM = 0.1  # The length along the L-curve, in natural logarithms, over which a bend is measured.
+
+
+def gcv(m: Measures) -> Array:
+    """Generalised cross-validation: the mean squared error to expect on new data."""
+    return np.divide(
+        m.count * m.residual, m.freedom**2, out=np.full(len(m.values), np.nan), where=m.freedom > 0
+    )
+
+
+def upre(m: Measures, noise: float) -> Array:
+    """The same where the noise is known: the unbiased predictive risk, or Mallows's Cp."""
+    return (m.residual + 2 * noise**2 * (m.count - m.freedom)) / m.count
+
+
+def guard(m: Measures) -> Array:
+    """A factor that outweighs what those two can gain by luck, which goes as trace(H^2)^(1/2)."""
+    return 1 + _CAUTION * np.sqrt(m.spread) / m.count
+
+
+def held_out(m: Measures) -> Array:
+    """The mean squared error on the data held out."""
+    return m.held
+
+
+def discrepancy(m: Measures, noise: float) -> Array:
+    """The residual's root mean square, as a multiple of the noise."""
+    return np.sqrt(m.residual / m.count) / noise
+
+
+def just_under(values: Array, limit: float) -> Array:
+    """A score that is least for the greatest value within the limit; failing that, the least."""
+    return np.where(values > limit, values / limit, 1 - values / limit)
+
+
+def bend(m: Measures, sign: int) -> Array:
+    """Minus the L-curve's curvature. `sign` is that of the residual's change along the values."""
+    tiny = np.finfo(float).tiny
+    points = np.log(m.residual + tiny) / 2 + 0.5j * np.log(m.roughness + tiny)
+    along = np.concatenate([[0], np.cumsum(abs(np.diff(points)))])
+    before, after = (np.interp(along + arm, along, points) for arm in (-_ARM, _ARM))
+    turn = sign * np.angle((after - points) * (points - before).conj())
+    return np.where((along >= _ARM) & (along <= along[-1] - _ARM), -turn / _ARM, np.nan)
