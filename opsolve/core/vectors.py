@@ -22,6 +22,7 @@ from opsolve.kernels.threads import parallel
 Scalars = Any
 
 _SMALL_BYTES = 1 << 16
+_HUGE_BYTES = 1 << 28  # Beyond this, idle buffers would decide whether a problem fits in memory.
 _CACHE_LINE = 64
 _TILE = 256  # Columns' factors are repeated to about this length, so that loops vectorise.
 _buffers: ContextVar[dict[int, list[list[Any]]] | None] = ContextVar("buffers", default=None)
@@ -48,7 +49,7 @@ def allocate(shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
     size = (shape if isinstance(shape, int) else math.prod(shape)) * np.dtype(dtype).itemsize
     if size < _SMALL_BYTES:
         return np.empty(shape, dtype)
-    buffers = _buffers.get()
+    buffers = _buffers.get() if size < _HUGE_BYTES else None
     entries = [] if buffers is None else buffers.setdefault(size.bit_length(), [])
     for entry in entries:
         if size <= len(entry[0]) <= 1.05 * size and entry[1]() is None:

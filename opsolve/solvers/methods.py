@@ -73,12 +73,13 @@ def cg(N: Operator, s: Array, M: Operator | None, x: Array, live: Scalars) -> It
     p = copy(z)
     yield Step(gradient, math.nan, M and z)
     while True:
+        del z  # Spent vectors leave their memory to the next.
         q = N._apply_flat(p)
         curvature = ratio(dot(p, q), _square(gradient))
         alpha = live * ratio(1.0, curvature)
         axpby(alpha, p, 1, x)
         axpby(-alpha, q, 1, s)
-        del q, z  # The preconditioner can then reuse their memory.
+        del q
         previous, (z, gradient) = gradient, _precondition(M, s)
         rho, shrink = ratio(curvature, abs(curvature) ** 0.5), live * ratio(gradient, previous)
         yield Step(gradient, math.nan, M and z, rho, rho * shrink)
