@@ -52,8 +52,7 @@ class Subject:
     @cached_property
     def _responses(self) -> tuple[Array, float]:
         """A's image of a random vector, and the squared norm of G's."""
-        v = np.random.default_rng([0, team.current().rank]).random(self.A.in_shape)
-        v -= 0.5
+        v = generic_vector(self.A)
         return self.A._apply(v), vectors.norm(self.G._apply(v).ravel()) ** 2
 
     @cached_property
@@ -107,6 +106,13 @@ class Subject:
         b = self.weighted(self.data)
         return b if self.prior is None else b - self.fit._apply_flat(self.prior)
 
+    def norms(self, x: Array) -> tuple[float, float]:
+        """The norms of a solution's residual and penalty."""
+        x = x.reshape(self.A.shape[1], self.columns).astype(self.data.dtype, copy=False)
+        x = x if self.prior is None else x - self.prior
+        images = self.b - self.fit._apply_flat(x), self.G._apply_flat(x)
+        return vectors.norm(images[0].ravel()), vectors.norm(images[1].ravel())
+
     @cached_property
     def scale(self) -> float:
         """The lam at which a typical direction weighs alike in the fit and in the penalty."""
@@ -140,8 +146,15 @@ def as_weights(weights: ArrayLike | None, shape: Shape, name: str = "weights") -
     return broadcast(weights, shape, name)
 
 
+def generic_vector(A: Operator) -> Array:
+    """A random x of mean zero, the same at every call."""
+    v = np.random.default_rng([0, team.current().rank]).random(A.in_shape)
+    v -= 0.5
+    return v
+
+
 def used_rows(image: Array, weights: Array | None) -> Array:
-    """The rows that are data, from A's image of a random vector."""
+    """The rows that are data, from A's image of `generic_vector`."""
     return np.asarray(image != 0 if weights is None else (image != 0) & (weights > 0))
 
 

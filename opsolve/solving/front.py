@@ -11,7 +11,7 @@ from opsolve.core import vectors
 from opsolve.selection.rules import Rule
 from opsolve.solvers.driver import finished
 from opsolve.solvers.result import ConvergenceWarning, Result, State
-from opsolve.solving.request import as_controls, as_lam, as_request, on_grid
+from opsolve.solving.request import Request, as_controls, as_lam, as_request, on_grid
 from opsolve.solving.tuning import tuned, warn_if_doubtful
 
 __all__ = ["as_controls", "as_lam", "iterate", "on_grid", "solve", "warn_if_unconverged"]
@@ -113,11 +113,16 @@ def solve(
         callback=callback,
         progress=progress,
     )
+    return run(request)
+
+
+def run(request: Request) -> Result:
+    """Choose what a rule is to choose, and solve. Warnings point at the caller's caller."""
     with vectors.scratch():
         request, selection = tuned(request)
         result = finished(request.steps())
-    warn_if_doubtful(selection)
-    warn_if_unconverged(result)
+    warn_if_doubtful(selection, depth=2)
+    warn_if_unconverged(result, depth=2)
     return result if selection is None else replace(result, selection=selection)
 
 

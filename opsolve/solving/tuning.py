@@ -14,6 +14,7 @@ from opsolve.selection.record import Selection, SelectionWarning
 from opsolve.selection.steps import MOST_STEPS, StepScan
 from opsolve.selection.subject import Subject
 from opsolve.solvers.driver import Controls
+from opsolve.solvers.result import ConvergenceWarning
 from opsolve.solvers.stopping import Verdict
 from opsolve.solving import dense
 from opsolve.solving.problem import Problem
@@ -141,6 +142,12 @@ def with_lam(request: Request, lam: float, subject: Subject, start: Array | None
     if start is None or not is_free:
         return request
     return replace(request, x0=vectors.copy(start.reshape(request.x_shape)))
+
+
+def warn_if_failed(subject: Subject) -> None:
+    """Warn, at the line that called the caller, of a trial solve that fell short."""
+    if subject.solver.failure:
+        warnings.warn(f"not converged: {subject.solver.failure}", ConvergenceWarning, stacklevel=3)
 
 
 def warn_if_doubtful(selection: Selection | None, depth: int = 1) -> None:
