@@ -64,6 +64,7 @@ class Composite(Operator, native=True):
         super().__init__(in_shape, out_shape, np.result_type(*types) if types else None)
         self._parts = tuple(parts)
         self._real_linear = any(part._real_linear for part in parts)
+        self._tabulated = any(part._tabulated for part in parts)
 
 
 class Adjoint(Composite, native=True):

@@ -59,6 +59,7 @@ class Operator(LinearOperator):
     _picks_entries = False  # No row has two nonzeros, so A^H W A is diagonal.
     _injective = False
     _real_linear = False  # Linear over the reals only.
+    _tabulated = False  # Its entries are data, so no column is a mere rounding error.
 
     def __init_subclass__(cls, *, native: bool = False) -> None:
         if native:

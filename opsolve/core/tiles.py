@@ -28,7 +28,7 @@ class Tiling(NamedTuple):
 class Tiled(Operator, native=True):
     """A real matrix given by `_tile` and `_tiling`. Its products are summed in float64."""
 
-    _adopts = (True, True)
+    _adopts, _tabulated = (True, True), True
 
     def _tile(self, rows: slice, columns: slice) -> Array:
         """A part of the matrix in float64, which the caller leaves unchanged."""
@@ -80,7 +80,7 @@ class Tiled(Operator, native=True):
         each(multiply, [(group, columns) for group in range(groups) for columns in strips])
         return _like(np.ascontiguousarray(sums.sum(axis=0).T), y)
 
-    def _column_squares(self, row_weights: Array | None = None) -> Array | None:
+    def _column_squares(self, row_weights: Array | None = None) -> Array:
         weights = np.ones(self.shape[0]) if row_weights is None else row_weights.ravel()
         bands, strips, each = self._cut(None)
         squares = np.zeros(self.shape[1])

@@ -11,8 +11,8 @@ import numpy as np
 import scipy.sparse
 
 from opsolve.core import algebra, vectors
+from opsolve.core.checks import float_type
 from opsolve.core.filling import Filling, as_reals
-from opsolve.core.foreign import Matrix
 from opsolve.core.operator import Operator
 from opsolve.core.sparse import SparseOperator
 from opsolve.core.tiles import Table
@@ -21,7 +21,7 @@ from opsolve.kernels.jit import Array
 from opsolve.kernels.threads import parallel
 from opsolve.operators.pointwise import Diagonal
 
-_SAMPLE = 64
+_SAMPLE, _PROBES = 64, 8
 
 
 class Centred(algebra.Composite, Filling):
@@ -68,20 +68,23 @@ def _sparse_outer(left: Array, right: Array) -> Any:
     return scipy.sparse.csr_array(left[:, None]) @ scipy.sparse.csr_array(right[None])
 
 
-def as_design(X: Any, origin: Array | None = None) -> Operator:
+class Flat(algebra.Reshaped, native=True):
+    """Any operator as a matrix, whose features take the shape of a regulariser."""
+
+    def __init__(self, part: Operator, tabulated: bool = False) -> None:
+        super().__init__(part, part.shape[1:], part.shape[:1])
+        self._adopts, self._tabulated = (True, True), tabulated or part._tabulated
+
+
+def as_design(X: Any) -> Operator:
     """Checked features as an operator on flat shapes that shares their memory."""
     if isinstance(X, np.ndarray):
-        return Table(X, origin)
+        return Table(X)
     if isinstance(X, Operator):
-        design = X
-    else:
-        X = scipy.sparse.csr_array(X, dtype=X.dtype if X.dtype in ("f4", "f8") else float)
-        X.check_format()  # Compiled code trusts the indices.
-        design = SparseOperator(X, X.shape[1:], X.shape[:1])
-    if isinstance(design, SparseOperator) or design._adopts != (True, True):
-        design = algebra.Reshaped(design, design.shape[1:], design.shape[:1])
-        design._adopts = (True, True)
-    return design
+        return Flat(X)
+    X = scipy.sparse.csr_array(X, dtype=float_type(X.dtype))
+    X.check_format()  # Compiled code trusts the indices.
+    return Flat(SparseOperator(X, X.shape[1:], X.shape[:1]), tabulated=True)
 
 
 def centred(
@@ -108,27 +111,26 @@ def centred(
     if not np.isfinite(means).all():
         raise ValueError("Input X contains NaN or infinity, or values too large for float64")
     A: Operator = Centred(design, means[-1].copy())
-    if origin is None:
-        A, origin = _without_constants(A, means[0], shares), np.zeros(1)
+    if isinstance(X, Operator) or origin.any():
+        A = _without_constants(A, means[0], np.finfo(float_type(X.dtype)).eps * abs(origin), shares)
     return A, data - levels[-1], weights, origin + means[0], targets[pivot] + levels[0]
 
 
-def _from_origin(X: Any, shares: Array) -> tuple[Operator, Array | None]:
-    """X less an origin, and the origin; None if X's entries are out of reach.
+def _from_origin(X: Any, shares: Array) -> tuple[Operator, Array]:
+    """X less an origin, and the origin.
 
     Subtracting a mean after the product would cancel the digits of a column that lies far from
     zero, such as a time stamp. So one of its own values is subtracted first, which is exact.
     """
-    X = X._matrix if type(X) is Matrix else X
     if isinstance(X, Operator):
-        return as_design(X), None
+        return as_design(X), np.zeros(X.shape[1])
     sample = X[np.searchsorted(shares.cumsum(), (np.arange(_SAMPLE) + 0.5) / _SAMPLE)]
     low, high = (_flat(end(axis=0)) for end in (sample.min, sample.max))
     origin = np.where(abs(low) / 4 > high - low, low, 0.0)
     if not origin.any():
         return as_design(X), origin
     if isinstance(X, np.ndarray):
-        return as_design(X, origin), origin
+        return Table(X, origin), origin
     # Such columns are nearly full already.
     return as_design(X - _sparse_outer(np.sign(shares), origin)), origin
 
@@ -137,13 +139,11 @@ def _flat(row: Any) -> Array:
     return (row.toarray() if scipy.sparse.issparse(row) else row).astype(float).ravel()
 
 
-def _without_constants(A: Operator, mean: Array, shares: Array) -> Operator:
-    """Zero the columns of which centring leaves only rounding errors, lest those be fitted."""
-    probes = np.random.default_rng(0).standard_normal((len(shares), 4)) * np.sqrt(shares)[:, None]
-    noise = 16 * np.finfo(float).eps * abs(probes).sum(axis=0).max() * abs(mean)
-    constant = abs(A.rmatmat(probes)).max(axis=1) < noise
-    if not constant.any():
-        return A
-    A = algebra.Reshaped(A @ Diagonal(1.0 - constant), A.in_shape, A.out_shape)
-    A._adopts = (True, True)
-    return A
+def _without_constants(A: Operator, mean: Array, rounding: Array, shares: Array) -> Operator:
+    """Zero the columns that vary only by their own `rounding`, or that of subtracting `mean`."""
+    probes = np.random.default_rng(0).standard_normal((len(shares), _PROBES))
+    probes *= np.sqrt(shares)[:, None]
+    spread = vectors.norm(np.ascontiguousarray(A.rmatmat(probes).T)) / math.sqrt(_PROBES)
+    noise = rounding + 16 * np.finfo(float).eps * abs(probes).sum() / _PROBES * abs(mean)
+    constant = (spread < noise) & ((spread > 0) | (mean != 0))
+    return Flat(A @ Diagonal(1.0 - constant)) if constant.any() else A

@@ -1,22 +1,23 @@
 """The regressor and the classifier: checks and label coding around one call of `solve`."""
 
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
-from sklearn.preprocessing import LabelBinarizer
-from sklearn.utils import check_array, column_or_1d, compute_sample_weight
+from sklearn.utils import check_array, check_random_state, column_or_1d, compute_sample_weight
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from opsolve.core.checks import float_type
-from opsolve.core.foreign import asoperator
+from opsolve.core.foreign import Matrix, asoperator
 from opsolve.core.operator import Operator
 from opsolve.kernels.jit import Array
-from opsolve.learn.centring import as_design, centred
+from opsolve.learn.centring import Centred, as_design, centred
+from opsolve.selection.rules import Rule, Validation, as_rule
 from opsolve.solving import solve
 
 
@@ -25,6 +26,7 @@ class _LeastSquares(BaseEstimator):
 
     # `solve` checks the other parameters, under the same names.
     _parameter_constraints: ClassVar[dict] = {
+        "lam": [Interval(Real, 0, None, closed="left"), str, Rule],
         "fit_intercept": ["boolean"],
         "max_iter": [Interval(Integral, 1, None, closed="left"), None],
         "random_state": ["random_state"],
@@ -47,6 +49,7 @@ class _LeastSquares(BaseEstimator):
 
     def _features(self, X: Any, reset: bool) -> Any:
         """X as a 2-D array of its own type, a matrix in compressed rows or an `Operator`."""
+        X = X._matrix if type(X) is Matrix else X
         if not hasattr(X, "matvec"):
             if np.ma.is_masked(X):
                 raise ValueError("X has masked entries; fill or drop them first")
@@ -84,28 +87,32 @@ class _LeastSquares(BaseEstimator):
             raise ValueError("sample_weight and class_weight must be finite and not negative")
         if weights is not None and not weights.any():
             raise ValueError("sample_weight is zero for every sample; one must be positive")
-        dtype = float_type(X.dtype)
+        dtype, options = float_type(X.dtype), self._rules()
         if self.fit_intercept:
-            scored = not all(isinstance(value, Real | None) for value in (self.lam, self.stop))
+            scored = any(isinstance(value, Rule) for value in options.values())
             A, data, weights, mean, level = centred(X, targets, weights, scored)
+            options = {name: _about(value, mean, level) for name, value in options.items()}
         else:
             A, data = as_design(X), targets
-        result = solve(
-            A,
-            data,
-            regularizer=self.regularizer,
-            lam=self.lam,
-            weights=weights,
-            stop=self.stop,
-            tol=1e-4 if self.tol is None and dtype == np.float32 else self.tol,
-            maxiter=self.max_iter,
-        )
+        tol = (1e-4 if dtype == np.float32 else 1e-5) if self.tol is None else self.tol
+        options |= {"regularizer": self.regularizer, "tol": tol, "maxiter": self.max_iter}
+        result = solve(A, data, weights=weights, **options)
         x = result.x.reshape(A.shape[1], *targets.shape[1:])
         bias = level - mean @ x if self.fit_intercept else np.zeros(targets.shape[1:])
         self.coef_ = np.ascontiguousarray(x.T, dtype)
         self.intercept_ = np.asarray(bias, dtype)[()]
-        self.lam_ = result.lam
+        self.lam_, self.selection_ = result.lam, result.selection
         self.n_iter_ = 1 if result.method == "svd" else result.iterations
+
+    def _rules(self) -> dict[str, Any]:
+        """lam and stop, with seeded rules for words."""
+        options = {"lam": self.lam, "stop": self.stop}
+        for name, value in options.items():
+            if isinstance(value, str):
+                seed = check_random_state(self.random_state or 0).randint(2**31 - 1)
+                # A model is judged by its predictions, whereas "auto" in `solve` aims at x.
+                options[name] = as_rule("gcv" if value == "auto" else value, name, seed)
+        return options
 
     def _scores(self, X: Any) -> Array:
         check_is_fitted(self)
@@ -125,6 +132,19 @@ class _LeastSquares(BaseEstimator):
         return tags
 
 
+def _about(rule: Any, mean: Array, level: Array) -> Any:
+    """A rule whose own data, if it has any, are centred as the training data are."""
+    if not isinstance(rule, Validation):
+        return rule
+    A = asoperator(rule.A, name="Validation's A")
+    if A.shape[1] != len(mean) or np.shape(rule.data) != (A.shape[0], *np.shape(level)):
+        raise ValueError(
+            f"Validation needs {len(mean)} features and targets like the training targets, "
+            f"got shapes {A.shape} and {np.shape(rule.data)}"
+        )
+    return replace(rule, A=Centred(A, mean), data=np.asarray(rule.data) - level)
+
+
 class LeastSquaresRegressor(MultiOutputMixin, RegressorMixin, _LeastSquares):
     """Minimise `sum_i s_i (X w + b - y)_i^2 + lam |G w|^2` over the weights w and the bias b.
 
@@ -134,7 +154,7 @@ class LeastSquaresRegressor(MultiOutputMixin, RegressorMixin, _LeastSquares):
     Parameters
     ----------
     lam
-        The penalty's weight, as `Ridge`'s alpha; or "auto" or another rule that `solve` takes.
+        The penalty's weight, as `Ridge`'s alpha; or a rule that `solve` takes. "auto" is "gcv".
     regularizer
         G, any operator with one input for each feature. By default the identity.
     fit_intercept
@@ -142,7 +162,7 @@ class LeastSquaresRegressor(MultiOutputMixin, RegressorMixin, _LeastSquares):
     stop
         Regularise by stopping after this many steps, or by a rule. Use it with `lam=0`.
     tol
-        The relative error of the weights to aim at: by default 1e-6, or 1e-4 for float32 features.
+        The relative error of the weights to aim at: by default 1e-5, or 1e-4 for float32 features.
     max_iter
         A safety limit. Reaching it gives a `ConvergenceWarning`.
     random_state
@@ -154,6 +174,8 @@ class LeastSquaresRegressor(MultiOutputMixin, RegressorMixin, _LeastSquares):
         w, of shape (features,) or (targets, features) as y has one axis or two, and b.
     lam_, n_iter_
         The lam used, and the steps taken. A direct solve of a small problem counts as one.
+    selection_
+        The values that a rule tried and their scores, or None.
 
     Examples
     --------
@@ -192,7 +214,7 @@ class LeastSquaresClassifier(ClassifierMixin, _LeastSquares):
         The labels, sorted.
     coef_, intercept_
         One row and one bias for each class; with two classes, only for the second.
-    lam_, n_iter_
+    lam_, n_iter_, selection_
         As in `LeastSquaresRegressor`.
 
     Examples
@@ -233,21 +255,23 @@ class LeastSquaresClassifier(ClassifierMixin, _LeastSquares):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to one label a sample, or to a matrix of 0 and 1 with a column for each label."""
         X, y, weights = self._inputs(X, y, sample_weight)
-        check_classification_targets(y)
-        coder = LabelBinarizer(neg_label=-1)
-        targets = coder.fit_transform(y).astype(float)
-        multilabel = coder.y_type_.startswith("multilabel")
-        y = y if multilabel else column_or_1d(y, warn=True)
-        if len(coder.classes_) < 2:
-            raise ValueError(
-                "The classifier needs samples of at least 2 classes, but the data contains only "
-                f"one class: {coder.classes_.tolist()[0]!r}"
-            )
+        check_classification_targets(y.astype(str) if y.dtype.kind == "S" else y)
+        if multilabel := is_multilabel(y):
+            classes, members = np.arange(y.shape[1]), y > 0
+        else:
+            y = column_or_1d(y, warn=True)
+            classes, codes = np.unique(y, return_inverse=True)
+            if len(classes) < 2:
+                raise ValueError(
+                    "The classifier needs samples of at least 2 classes, but the data contains "
+                    f"only one class: {classes.tolist()[0]!r}"
+                )
+            members = codes[:, None] == (np.arange(len(classes)) if len(classes) > 2 else 1)
         if self.class_weight:
             factors = compute_sample_weight(self.class_weight, y)
             weights = factors if weights is None else factors * weights
-        self._fit(X, targets, weights)
-        self.classes_, self._indicator = coder.classes_, y.dtype if multilabel else None
+        self._fit(X, np.where(members, 1.0, -1.0), weights)
+        self.classes_, self._indicator = classes, y.dtype if multilabel else None
         return self
 
     def decision_function(self, X: Any) -> Array:
@@ -261,8 +285,3 @@ class LeastSquaresClassifier(ClassifierMixin, _LeastSquares):
         if self._indicator is not None:
             return (scores > 0).astype(self._indicator)
         return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(1)]
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = True
-        return tags

@@ -9,18 +9,18 @@ import scipy.sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.sparsefuncs import mean_variance_axis
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from opsolve.core.checks import float_type
 from opsolve.core.operator import Operator
-from opsolve.core.tiles import Tiled, Tiling
+from opsolve.core.tiles import Table, Tiled, Tiling
 from opsolve.kernels.jit import Array
-from opsolve.learn.centring import centred
 
 _BLOCK = 1 << 20
 
 
-class RandomFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):
+class RandomFeatures(TransformerMixin, BaseEstimator):
     """Random Fourier features, whose inner products approximate `exp(-gamma |a - b|^2)`.
 
     `transform` returns an operator that makes the features anew, a block of samples at a time, in
@@ -65,13 +65,16 @@ class RandomFeatures(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
         """Draw the projections."""
         self._validate_params()
         X = validate_data(self, X, accept_sparse="csr")
-        A, _, _, mean, _ = centred(X, np.zeros(X.shape[0]), None, scored=False)
-        self._centre = np.zeros_like(mean) if scipy.sparse.issparse(X) else mean
-        if isinstance(self.gamma, str):
-            variance = float(np.sum(A._column_squares())) / X.shape[0]  # type: ignore[arg-type]
-            self.gamma_ = 1 / variance if variance else 1.0
+        if scipy.sparse.issparse(X):
+            self._centre, variances = (
+                np.zeros(X.shape[1]),
+                mean_variance_axis(X.astype(float), 0)[1],
+            )
         else:
-            self.gamma_ = float(self.gamma)
+            self._centre = X.mean(axis=0, dtype=float)
+            variances = Table(X, self._centre)._column_squares() / len(X)
+        scaled = 1 / (float(variances.sum()) or 1.0)
+        self.gamma_ = scaled if isinstance(self.gamma, str) else float(self.gamma)
         rng = check_random_state(self.random_state or 0)
         size = X.shape[1], (self.n_components + 1) // 2
         self.projections_ = rng.normal(scale=math.sqrt(2 * self.gamma_), size=size)

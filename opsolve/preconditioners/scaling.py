@@ -43,8 +43,9 @@ class ColumnScaling(Diagonal, native=True):
         lam: float | None = None,
         weights: ArrayLike | None = None,
     ) -> None:
-        squares = sum(map(_column_squares, as_terms(A, regularizer, lam, weights)))
-        self.factors = equilibration(np.sqrt(squares))
+        terms = as_terms(A, regularizer, lam, weights)
+        squares = sum(map(_column_squares, terms))
+        self.factors = equilibration(np.sqrt(squares), tabulated=terms[0]._tabulated)
         self.factors.flags.writeable = False
         super().__init__(self.factors)
 

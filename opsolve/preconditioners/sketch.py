@@ -66,7 +66,8 @@ class Sketch(Operator, native=True):
         if size * max(size, min(rows, max(term.shape[0] for term in terms))) > _MOST_ENTRIES:
             raise ValueError(f"Sketch is for few unknowns, but A has {size}; try ColumnScaling")
         rng = np.random.default_rng(as_count(seed, "seed"))
-        root, self.condition = inverse_root([sketched(term, rows, rng) for term in terms])
+        blocks = [sketched(term, rows, rng) for term in terms]
+        root, self.condition = inverse_root(blocks, terms[0]._tabulated)
         super().__init__(shape, shape, root.dtype)
         self.rank = root.shape[1]
         # A table's small products leave BLAS's threads asleep, which would compete with ours.
@@ -104,14 +105,14 @@ def sketched(term: Operator, rows: int, rng: np.random.Generator) -> Array:
     return np.hstack([signs @ term._apply_flat(block) for block in blocks])
 
 
-def inverse_root(blocks: list[Array]) -> tuple[Array, float]:
+def inverse_root(blocks: list[Array], tabulated: bool = False) -> tuple[Array, float]:
     """For Y = vstack(blocks): R, spanning Y's rows, with Y R orthonormal; and Y's condition."""
     # The Gram matrix is several times faster than an SVD, where its squares lose nothing.
     with np.errstate(over="ignore", invalid="ignore"):
         gram = np.asarray(sum(Y.conj().T @ Y if np.iscomplexobj(Y) else Y.T @ Y for Y in blocks))
     squares = gram.diagonal().real
     if 1e-200 < squares.max(initial=0) < 1e200:
-        scale = equilibration(np.sqrt(squares))
+        scale = equilibration(np.sqrt(squares), tabulated=tabulated)
         values, basis = np.linalg.eigh(gram * scale * scale[:, None])
         high, clear = math.sqrt(values[-1]), values > _CLEAR * values[-1]
         root, null = basis[:, clear] / np.sqrt(values[clear]), basis[:, ~clear]
@@ -125,5 +126,7 @@ def inverse_root(blocks: list[Array]) -> tuple[Array, float]:
         left = np.linalg.norm(np.vstack(images()), axis=0).max() if null.size else 0.0
         if left <= rank_cut(blocks[0].shape) * high:
             return without_null(root, null, scale), high / math.sqrt(values[clear][0])
-    inverse = Pseudoinverse(np.asarray(np.linalg.qr(np.vstack(blocks), mode="r")))
+    inverse = Pseudoinverse(
+        np.asarray(np.linalg.qr(np.vstack(blocks), mode="r")), tabulated=tabulated
+    )
     return inverse.root, inverse.condition

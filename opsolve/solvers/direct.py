@@ -38,9 +38,13 @@ def norms(matrix: Array) -> Array:
     return vectors.norm(np.ascontiguousarray(matrix))
 
 
-def equilibration(lengths: Array, unit: float = _EPS) -> Array:
-    """Factors that give columns of these lengths length 1; 0 for those lost in rounding."""
-    return vectors.ratio(1.0, np.where(lengths > 8 * unit * lengths.max(initial=0), lengths, 0))
+def equilibration(lengths: Array, unit: float = _EPS, tabulated: bool = False) -> Array:
+    """Factors that give columns of these lengths length 1; 0 for those lost in rounding.
+
+    A `tabulated` matrix holds data, so that a column counts however short it is.
+    """
+    lost = 1e-100 if tabulated else 8 * unit
+    return vectors.ratio(1.0, np.where(lengths > lost * lengths.max(initial=0), lengths, 0))
 
 
 def rank_cut(shape: tuple[int, ...], unit: float = _EPS) -> float:
@@ -53,6 +57,8 @@ def without_null(root: Array, null: Array, scale: Array) -> Array:
     root = scale[:, None] * root
     if not null.size:
         return root
+    # Rounding errors in the places of short columns would outweigh the rest, once unscaled.
+    null = null * (np.linalg.norm(null, axis=1, keepdims=True) > 1e-11)
     basis = np.linalg.qr(np.where(scale, scale, scale.max() or 1)[:, None] * null)[0]
     return root - basis @ (basis.conj().T @ root)
 
@@ -70,6 +76,8 @@ class Pseudoinverse:
         How many singular values to keep at most.
     size
         The norm beside which singular values are rounding errors, if not the matrix's own.
+    tabulated
+        As in `equilibration`.
     """
 
     def __init__(
@@ -79,6 +87,7 @@ class Pseudoinverse:
         lam: float = 0.0,
         keep: int | None = None,
         size: float | None = None,
+        tabulated: bool = False,
     ) -> None:
         rows, columns = matrix.shape
         self._matrix, self._unit = matrix, unit
@@ -87,7 +96,7 @@ class Pseudoinverse:
             # The rank and the accuracy should not depend on the units of the unknowns.
             lengths = norms(matrix)
             if lengths.max(initial=0) > 100 * lengths.min(initial=math.inf, where=lengths > 0):
-                self._scale = equilibration(lengths, unit)
+                self._scale = equilibration(lengths, unit, tabulated)
                 matrix = matrix * self._scale
         left, values, right = np.linalg.svd(matrix, full_matrices=False)
         self._high = size or (float(values[0]) if values.size else 0.0)

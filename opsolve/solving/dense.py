@@ -1,6 +1,7 @@
 """The direct route: an objective solved by the SVD, and which objectives are small enough."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -45,9 +46,10 @@ class DensePlan:
     def __init__(self, objective: Objective, keep: int | None = None) -> None:
         self.objective, self._damped, self._second = objective, False, None
         unit, G = objective.unit, objective.G
+        invert = partial(Pseudoinverse, unit=unit, keep=keep, tabulated=objective.A._tabulated)
         if G is not None and objective.exact and objective.picks is None:
             # The limit: of all the best fits, the one with the least penalty.
-            self.inverse = Pseudoinverse(self._dense(objective.fit), unit, keep=keep)
+            self.inverse = invert(self._dense(objective.fit))
             self._free, penalty = self.inverse.null_space(), self._dense(G)
             size = norms(penalty).max(initial=0) * self.inverse.condition
             self._second = Pseudoinverse(penalty @ self._free, unit, size=size)
@@ -61,14 +63,17 @@ class DensePlan:
             if self._damped:
                 self.inverse = Pseudoinverse(matrix, unit, objective.lam, keep)
                 return
-        self.inverse = Pseudoinverse(self._dense(objective.B), unit, keep=keep)
+        self.inverse = invert(self._dense(objective.B))
 
     def solve(
         self, data: Array, x0: Array | None, centre: float, goal: Goal
     ) -> tuple[Array, Outcome]:
         """The solution on the grid, and how far to trust it."""
         x, errors = self._minimise(data, x0, centre)
-        sizes = goal.span or np.maximum(vectors.norm(self.objective.flat(x)), math.ulp(0))
+        # For data that A cannot fit at all, x is zero to rounding, and has no relative error.
+        reach = vectors.norm(self.objective.misfit(data, np.zeros_like(x)))
+        least = 1e-9 * reach * np.abs(self.inverse.root).max(initial=0) + math.ulp(0)
+        sizes = goal.span or np.maximum(vectors.norm(self.objective.flat(x)), least)
         with np.errstate(over="ignore"):
             error = float((errors / sizes).max(initial=0))
         verdict = Verdict.STOPPED if self.inverse.truncated else Verdict.CONVERGED
