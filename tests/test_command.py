@@ -119,12 +119,17 @@ def test_a_value_is_compared_in_the_files_type():
     [
         *((f"--regularizer {name}", {"regularizer": name}) for name in NAMED),
         ("--lam 0.5", {"lam": 0.5}),
+        ("--lam auto", {"lam": "auto"}),
+        ("--lam 0.5 --loss huber", {"lam": 0.5, "loss": "huber"}),
+        ("--lam 0.5 --bounds 100,150", {"lam": 0.5, "bounds": (100, 150)}),
         ("--spacing 1,2 --tol 1e-2", {"spacing": (1, 2), "tol": 1e-2}),
     ],
 )
 def test_options_reach_the_solver(line, options):
+    photo = PHOTO // 8 + (5 * np.indices(SHAPE)[1, ..., None]).astype("u1")
+    write_png("a.png", photo)
     report = fill(f"a.png --mask hole.npy -o b.png {line}")
-    result = ops.Inpainter(HOLE, channel_axis=-1, **options).solve(PHOTO)
+    result = ops.Inpainter(HOLE, channel_axis=-1, **options).solve(photo)
     assert_array_equal(pixels("b.png"), result.x)
     assert (report["lam"], report["iterations"]) == (result.lam, result.iterations)
 
@@ -189,6 +194,9 @@ def test_a_batch_sets_up_once_and_goes_on_after_a_failure(monkeypatch):
         ("a.png --mask hole.npy -o a.png", 1, "--overwrite"),
         ("a.png --mask hole.npy -o nowhere/b.png", 1, "cannot write"),
         ("a.png -o b.png --max-memory 1e-5", 1, "too large"),
+        ("a.png --mask hole.npy --loss huber -o b.png", 1, "lam"),
+        ("a.png --mask hole.npy --bounds 100,150 -o b.png", 1, "bounds"),
+        ("a.png --mask hole.npy --spacing 1,2,3 -o b.png", 1, "spacing"),
         ("a.png -o b.gif", 2, "--output"),
         ("a.png -o b.png --format tif", 2, "--format"),
         ("a.png -o b.png --lam -1", 2, "--lam"),
