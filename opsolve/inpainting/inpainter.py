@@ -19,6 +19,7 @@ from opsolve.kernels.jit import Array
 from opsolve.solvers.result import Result
 from opsolve.solving.bounds import Bounds, as_bounds
 from opsolve.solving.front import warn_if_unconverged
+from opsolve.solving.tuning import warn_if_doubtful
 
 
 class UnfilledWarning(UserWarning):
@@ -98,6 +99,7 @@ class Inpainter:
             mask = False if result.unfilled is None else result.unfilled
             x = np.ma.array(result.x, mask=mask, fill_value=image.fill_value)
             result = replace(result, x=x)
+        warn_if_doubtful(result.selection, depth=2)
         warn_if_unconverged(result, depth=2)
         return result
 

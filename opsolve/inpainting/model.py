@@ -1,8 +1,10 @@
 """What a fill minimises, and the route to it for each channel."""
 
+import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -14,13 +16,18 @@ from opsolve.inpainting.planes import Plane
 from opsolve.inpainting.regularizers import ADAPTIVE, NAMED, REACH, as_regularizer, relative_steps
 from opsolve.kernels.jit import Array
 from opsolve.operators.pointwise import Mask
+from opsolve.selection.record import Selection
+from opsolve.selection.rules import Rule
+from opsolve.selection.subject import Subject
 from opsolve.solvers.driver import finished
 from opsolve.solvers.result import Result
+from opsolve.solving import refits
 from opsolve.solving.bounds import Bounds, check_known
 from opsolve.solving.losses import as_loss
 from opsolve.solving.problem import Problem
-from opsolve.solving.request import as_controls, as_lam, on_grid
+from opsolve.solving.request import as_controls, as_lam, as_noise, as_request, on_grid
 from opsolve.solving.reweighting import Column, Reweighted, Scheme
+from opsolve.solving.tuning import choose_lam
 
 _MARGIN = 12  # No adaptive regulariser looks farther from a gap.
 
@@ -50,7 +57,9 @@ class Model:
         if self._reweighted and self._name in ADAPTIVE:
             raise ValueError(f"a Reweighted rule cannot start from {self._name!r}, itself a rule")
         self.regularizer, self._spacing, self._loss = regularizer, spacing, as_loss(loss)
-        self._lam, self._noise = as_lam(lam), noise
+        self._adapts = self._reweighted is not None or self._name in ADAPTIVE
+        self._lam = as_lam(lam)
+        self._noise = as_noise(noise, self._lam)
         self._tol = None if tol is None else as_amount(tol, "tol", positive=True)
         self._controls = as_controls(maxiter, None, progress)
         self._problems: list[tuple[tuple[Any, Any], Problem]] = []
@@ -59,18 +68,56 @@ class Model:
         self, planes: Iterable[Plane], bounds: list[Bounds] | None, stacked: Callable
     ) -> Iterator[Solved]:
         """Solve each plane. `stacked` makes an image of all their solutions, for a user's rule."""
-        lam = self._lam
-        if not (bounds or self._loss or self._reweighted or self._name in ADAPTIVE):
-            for plane in planes:  # One at a time, to save memory.
-                problem, tol = self._problem(plane, lam), self._tolerance(plane)
-                options: dict = {"centre": plane.centre, "span": plane.span}
-                yield (
-                    plane,
-                    problem.solve(plane.data, tol, self._controls, **options),
-                    problem.unreached,
-                )
+        lam, selection, starts = self._lam, None, repeat(None)
+        if isinstance(lam, Rule):
+            planes = list(planes)
+            selection, starts = self._chosen(planes, lam, stacked)
+            lam = selection.value
+        if bounds or self._loss or self._adapts:
+            for plane, result, lost in self._in_rounds(list(planes), lam, bounds, stacked):
+                yield plane, replace(result, selection=selection), lost
             return
-        yield from self._in_rounds(list(planes), lam, bounds, stacked)
+        for plane, x0 in zip(planes, starts, strict=False):  # One at a time, to save memory.
+            problem, tol = self._problem(plane, lam), self._tolerance(plane)
+            options: dict = {"centre": plane.centre, "span": plane.span}
+            result = problem.solve(plane.data, tol, self._controls, x0, **options)
+            yield plane, replace(result, selection=selection), problem.unreached
+
+    def _chosen(self, planes: list[Plane], rule: Rule, stacked: Callable) -> tuple[Selection, Any]:
+        """One lam for all the planes, and a start for each or None."""
+        # A user's G may see constants, and the search must judge the fill that will be made.
+        is_named = self._name is not None and not self._reweighted
+        requests, shifts = [], [plane.centre * is_named for plane in planes]
+        for plane, shift in zip(planes, shifts, strict=True):
+            G = self._operator(plane, 1.0)
+            data = np.where(plane.known, plane.values - shift, 0)
+            options = {"regularizer": G, "lam": rule, "noise": self._noise}
+            requests.append(as_request(Mask(plane.known), data, **options))
+        if self._loss:
+            requests = refits.without_outliers(requests)
+        if not self._adapts:
+            selection, starts = choose_lam(requests)
+            pairs = zip(starts, planes, strict=True)
+            return selection, [
+                x + p.centre if is_named and x is not None else None for x, p in pairs
+            ]
+        trial = copy.copy(self)
+        trial._loss, trial._tol = None, refits.TRIAL_TOL
+        trial._controls = as_controls(100, None, False)
+
+        def fit(subjects: Sequence[Subject], lam: float) -> list[Array]:
+            parts = [
+                plane.with_data(subject.data[..., 0], subject.used, shift)
+                for plane, subject, shift in zip(planes, subjects, shifts, strict=True)
+            ]
+            return [r.x.reshape(-1, 1) for _, r, _ in trial._in_rounds(parts, lam, None, stacked)]
+
+        def guess(plain: Selection) -> float:
+            if self._name == "tv":
+                return 0.3 * (plain.noise or 0) / max(plane.span for plane in planes)
+            return 2 * plain.value
+
+        return refits.by_refitting(requests, fit, guess), None
 
     def _tolerance(self, plane: Plane) -> float:
         if self._name == "tv":
@@ -79,14 +126,14 @@ class Model:
 
     def _problem(self, plane: Plane, lam: float) -> Problem:
         """The set-up for these pixels. The last few are kept, for channels and images."""
-        masks = fixed, ignored = plane.fixed, plane.ignored
+        masks = plane.fixed, plane.ignored
         for others, problem in self._problems:
             pairs = zip(masks, others, strict=True)
             if problem.objective.lam == lam and all(
                 a is b or np.array_equal(a, b) for a, b in pairs
             ):
                 return problem
-        problem = Problem(Mask(fixed), self._operator(plane, lam), lam)
+        problem = Problem(Mask(masks[0]), self._operator(plane, lam), lam)
         self._problems = [(masks, problem), *self._problems[:3]]
         return problem
 
@@ -124,7 +171,8 @@ class Model:
         for k, (plane, column, result) in enumerate(zip(planes, columns, results, strict=True)):
             x, lost = result.x, problems[k].unreached
             if self._name == "tv" and column.bounds is None:
-                np.clip(x, plane.low, plane.high, out=x)  # This never raises the objective.
+                known = plane.values[plane.known]
+                np.clip(x, known.min(), known.max(), out=x)  # This never raises the objective.
             if parts is not planes:
                 x = plane.values.copy()
                 x[box] = result.x

@@ -68,6 +68,11 @@ class Plane:
         ignored = None if self.ignored is None else pixels.union(self.ignored[box].copy())
         return replace(self, values=values, known=known, ignored=ignored)
 
+    def with_data(self, values: Array, known: Array, shift: float) -> "Plane":
+        """For a trial fit: other data, from which `shift` was taken, in the same units."""
+        centre, low, high = (value - shift for value in (self.centre, self.low, self.high))
+        return replace(self, values=values, known=known, centre=centre, low=low, high=high)
+
     def write(
         self, x: Array, exact: bool, nodata: Any, blank: Array | None, out: Array | None
     ) -> Array:
