@@ -146,3 +146,33 @@ def test_optional_libraries_stay_unloaded():
         opsolve.testing.check_operator(opsolve.Identity(2))
     """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_scipy_routines_that_call_dot_take_an_operator_on_a_grid():
+    A = ops.Identity((6, 7)) - ops.Laplacian((6, 7))
+    matrix, start = A.todense(), np.random.default_rng(0).random((42, 2))
+    values = linalg.lobpcg(A, start, maxiter=200)[0]
+    assert_allclose(np.sort(values), np.linalg.eigvalsh(matrix)[-2:], rtol=1e-6)
+    assert_allclose(A.dot(start[:, 0]), matrix @ start[:, 0])
+    assert A.dot(np.ones((6, 7))).shape == (6, 7)
+    spread = linalg.expm_multiply(-A, start, traceA=-matrix.trace())
+    assert_allclose(spread, linalg.expm_multiply(-matrix, start))
+
+
+def test_the_built_in_sum_adds_operators():
+    total = sum(k * ops.Identity(SHAPE) for k in (1, 2, 3))
+    assert_allclose(total.todense(), 6 * np.eye(20))
+
+
+@pytest.mark.parametrize(
+    ("regularizer", "message"),
+    [
+        ([ops.Identity(4), ops.Gradient(4)], r"regularizer must be one operator.*stack"),
+        ("harmonic", "regularizer must be an operator.*'harmonic'"),
+        (linalg.LinearOperator((4, 4), np.negative), "regularizer needs .* an adjoint"),
+        (pylops.FunctionOperator(np.negative, 4), "regularizer needs .* an adjoint"),
+    ],
+)
+def test_what_is_not_a_whole_operator_is_refused_by_name(regularizer, message):
+    with pytest.raises(TypeError, match=message):
+        ops.solve(ops.Identity(4), np.ones(4), regularizer=regularizer, lam=1)

@@ -142,3 +142,15 @@ def test_long_float32_sums_are_not_refused():
 def test_solve_refuses_a_zero_adjoint_at_any_scale():
     with pytest.raises(ValueError, match="A: the adjoint of"):
         ops.solve(ops.Function(lambda x: 1e-25 * x, np.zeros_like, N, N), np.ones(N))
+
+
+@pytest.mark.parametrize("size", [30, 5000])
+@pytest.mark.parametrize(
+    "bend", [np.ones_like, np.square, np.abs, np.sign], ids=["constant", "square", "abs", "sign"]
+)
+@pytest.mark.parametrize("side", ["forward", "adjoint"])
+def test_solve_does_not_take_a_slight_bend_for_rounding(size, bend, side):
+    functions = {"forward": same, "adjoint": same, side: lambda x: x + 1e-3 * bend(x)}
+    G = ops.Function(**functions, in_shape=size, out_shape=size)
+    with pytest.raises(ValueError, match=r"regularizer: .*(not linear|is wrong)"):
+        ops.solve(ops.Identity(size), np.ones(size), regularizer=G, lam=1)

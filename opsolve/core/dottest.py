@@ -46,19 +46,31 @@ def _verified(A: Operator, name: str) -> float:
     """The dot test's error as a share of the products' usual size, if rounding explains it."""
     rng, is_complex = np.random.default_rng(0), A.dtype.kind == "c"
     y, x = (random_vector(rng, size, is_complex) for size in A.shape)
-    forward, back = A.matvec(x), A.rmatvec(y)
+    try:
+        forward, back = A.matvec(x), A.rmatvec(y)
+    except NotImplementedError as error:
+        raise TypeError(f"{name} needs both a forward map and an adjoint: {error}") from error
     size = max(magnitude(forward), magnitude(back))
     if size == math.inf:
         raise ValueError(f"{name}: {A._expression()} returns NaN or infinity")
     mismatch = dot_gap(x, forward, y, back) / (size or 1)
     allowed = _SURELY_ROUNDING
     if allowed < mismatch < _SURELY_WRONG:
+
+        def change(k: float) -> float:
+            ahead, behind = A.matvec(k * x) / k - forward, A.rmatvec(k * y) / k - back
+            return max(magnitude(ahead), magnitude(behind)) / size
+
         # One lost row in a million lands here, and so do long float32 sums. Only the sums
         # give other digits when the input is scaled.
-        noise = max(
-            magnitude(A.matvec(0.7 * x) / 0.7 - forward), magnitude(A.rmatvec(0.7 * y) / 0.7 - back)
-        )
-        allowed += noise / size * (20 + 1000 / min(A.shape))  # Few entries measure it poorly.
+        noise = change(0.7)
+        # A power of two rounds alike, but shows up a constant or a curve that passed for noise.
+        if max(change(2.0**-8), change(-(2.0**8))) > _SURELY_ROUNDING + 10 * noise:
+            raise ValueError(
+                f"{name}: {A._expression()} is not linear, since scaling its input does not scale "
+                "its output alike. opsolve.testing.check_operator tells more"
+            )
+        allowed += noise * (20 + 1000 / min(A.shape))  # Few entries measure it poorly.
     if mismatch > allowed:
         raise ValueError(
             f"{name}: the adjoint of {A._expression()} is wrong. In a dot test, <A x, y> and "

@@ -155,6 +155,10 @@ def asoperator(
             f"{name} must be an operator or a matrix, got {thing!r}; "
             "for functions, use Function(forward, adjoint, in_shape, out_shape)"
         )
+    elif isinstance(thing, list | tuple) and any(map(is_operator, thing)):
+        raise TypeError(f"{name} must be one operator; join several with stack([...])")
+    elif thing is None or np.isscalar(thing):
+        raise TypeError(f"{name} must be an operator or a 2-D matrix, got {thing!r}")
     else:
         operator = Matrix(thing, name)
     if in_shape is None and out_shape is None:

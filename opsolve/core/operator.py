@@ -288,6 +288,8 @@ class Operator(LinearOperator):
         return algebra.Sum(self, foreign.asoperator(other))
 
     def __radd__(self, other: Any) -> "Operator":
+        if isinstance(other, int) and other == 0:  # The built-in `sum` starts here.
+            return self
         return algebra.Sum(foreign.asoperator(other), self)
 
     def __sub__(self, other: Any) -> "Operator":
@@ -324,8 +326,15 @@ class Operator(LinearOperator):
     def __repr__(self) -> str:
         return f"<{self._expression()}: {self.in_shape} -> {self.out_shape}, {self.dtype}>"
 
+    def dot(self, other: Any) -> Any:
+        """As `A @ other`, except that a flat vector or columns give flat results, as in SciPy."""
+        if foreign.is_operator(other):
+            return self @ other
+        x = as_floats(other, "the input")
+        return self._apply_flat(x) if x.ndim <= 2 and x.shape[:1] == self.shape[1:] else self @ x
+
     __rmul__ = __mul__
-    dot = __call__ = __matmul__
+    __call__ = dot
 
 
 from opsolve.core import algebra, foreign  # noqa: E402  (their classes derive from Operator)
