@@ -18,9 +18,10 @@ _BLOCK_ROWS, _PANEL = 2048, 32
 
 
 class Factored:
-    """Exact for every lam."""
+    """Exact for every lam above `floor`."""
 
     def __init__(self, subject: Subject, held: Subject | None) -> None:
+        self.floor = 1e-17 * subject.scale
         penalty = None if subject.ridge else dense(subject.G)
         if penalty is not None and len(penalty) > penalty.shape[1]:
             penalty = np.asarray(np.linalg.qr(penalty, mode="r"))

@@ -12,13 +12,16 @@ from opsolve.selection.modes import Modes
 from opsolve.selection.scan import Measures, Scan, Score, least
 from opsolve.selection.snapshots import Snapshots
 from opsolve.selection.subject import Subject, squares
+from opsolve.selection.waves import Waves
 
-Family = Factored | Krylov | Snapshots
+Family = Factored | Waves | Krylov | Snapshots
 
+DECADES_AROUND = 3  # What `surround` covers on each side.
 _PER_DECADE = 8
 _STEP = 10.0  # How far the search reaches beyond the values solved for.
 _NEAR = 2.5  # Scores are trusted within this factor of a value solved for.
-_RANGE, _RANGE_EXACT = 1e14, 1e17  # How far from the operators' own scale a search goes.
+_FEWEST = 3  # Values solved for; two give a rough curve.
+_RANGE = 1e14  # How far from the operators' own scale an iterative search goes.
 _SMOOTHEST = (
     "the score still falls at the largest lam that matters, so x is as smooth as the "
     "regularizer can make it: the data look like noise around that"
@@ -42,11 +45,14 @@ class LamScan(Scan):
         parts = zip(subjects, self._held, self._probes, strict=True)
         self.families: list[Family] = [factored or self._family(*part) for part in parts]
         self.solved: list[float] = []
-        self._exact = all(isinstance(family, Factored) for family in self.families)
+        floors = [f.floor for f in self.families if isinstance(f, Factored | Waves)]
+        self._exact, self._floor = len(floors) == len(self.families), max(floors, default=0)
 
     def _family(self, subject: Subject, held: Subject | None, probes: Array) -> Family:
         if Factored.suits(subject) and (held is None or Factored.suits(held)):
             return Factored(subject, held)
+        if held is None and (waves := Waves.of(subject)):
+            return waves
         if subject.ridge and held is None and subject.solver.is_plain(self.scale):
             return Krylov(subject, probes)
         return Snapshots(subject, probes, held)
@@ -67,7 +73,7 @@ class LamScan(Scan):
             return self.solved[0], self.solved[-1]
         turns = np.concatenate([family.data[0].turning_points for family in self.families])
         low, high = turns.min(initial=self.scale), turns.max(initial=self.scale)
-        return max(1e-7 * low, self.scale / _RANGE_EXACT), 1e4 * high
+        return max(1e-7 * low, self._floor), 1e4 * high
 
     def at(self, lams: Array) -> Measures:
         """The measures of rising values of lam."""
@@ -95,8 +101,7 @@ class LamScan(Scan):
 
     def measures(self, value: float) -> Measures:
         low, high = self._span()
-        grid = _grid(min(low, value), max(high, value))
-        return self.at(np.union1d(grid[abs(np.log(grid / value)) > 0.02], value))
+        return self.at(np.union1d(_grid(min(low, value), max(high, value)), value))
 
     def _minimum(self, score: Score, low: float, high: float) -> float:
         lams = _grid(low, high)
@@ -128,6 +133,8 @@ class LamScan(Scan):
                 self.refine(max(best, high * 4))
             elif low < best < high and not self.trusts(best):
                 self.refine(best)
+            elif len(self.solved) < _FEWEST:
+                self.refine(min(max(best, 2 * low), high / 2))
             else:
                 self.doubt = _SMOOTHEST if best > high else ""
                 return min(max(best, low), high)
@@ -147,7 +154,7 @@ class LamScan(Scan):
         return bool(abs(scores[0] - scores[1]) <= flat * abs(scores[0]))
 
     def surround(self, value: float) -> None:
-        for power in (0, 1, 2, 3, -1, -2, -3):
+        for power in sorted(range(-DECADES_AROUND, DECADES_AROUND + 1), key=abs):
             if not self.trusts(lam := value * _STEP**power):
                 self.refine(lam)
 

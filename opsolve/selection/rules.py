@@ -14,7 +14,7 @@ from opsolve.core.foreign import asoperator
 from opsolve.kernels.jit import Array
 from opsolve.selection import scores, splits
 from opsolve.selection.factored import Factored
-from opsolve.selection.lams import LamScan
+from opsolve.selection.lams import DECADES_AROUND, LamScan
 from opsolve.selection.posterior import Posterior
 from opsolve.selection.record import Selection
 from opsolve.selection.scan import Measures, Scan, Score
@@ -142,10 +142,18 @@ class LCurve(_Probing):
 
     def choose(self, search: Search, subjects: Sequence[Subject], noise: float | None) -> Choice:
         scan = self._scan(search, subjects, None)
-        scan.surround(scan.best(lambda m: scores.gcv(m) * scores.guard(m)))
-        bend = partial(scores.bend, sign=1 if search is LamScan else -1)
+        anchor = scan.best(lambda m: scores.gcv(m) * scores.guard(m))
+        scan.surround(anchor)
+
+        def bend(m: Measures) -> Array:
+            # Far from there, single singular values make small corners of their own.
+            near = abs(np.log10(m.values / anchor)) <= DECADES_AROUND
+            return np.where(near, scores.bend(m, 1 if search is LamScan else -1), np.nan)
+
         selection, starts = _minimised(scan, "lcurve", bend, noise)
-        if not selection.scores[selection.values == selection.value] <= -_LEAST_BEND:
+        at = np.searchsorted(selection.values, selection.value)
+        around = np.pad(selection.scores, 1, constant_values=np.nan)[at : at + 3]
+        if not around.min() <= -_LEAST_BEND:  # NaN says that a leg is missing.
             raise ValueError(
                 "the L-curve has no corner; use 'auto', 'gcv', 'cv', or 'discrepancy' with noise="
             )

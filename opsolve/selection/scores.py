@@ -6,7 +6,9 @@ from opsolve.kernels.jit import Array
 from opsolve.selection.scan import Measures
 
 _CAUTION = 16
-_ARM = 0.1  # The length along the L-curve, in natural logarithms, over which a bend is measured.
+# Lengths along the L-curve, in natural logarithms: over which a bend is measured, and that each
+# leg of an L must have.
+_ARM, _LEG = 0.02, 0.3
 
 
 def gcv(m: Measures) -> Array:
@@ -48,4 +50,4 @@ def bend(m: Measures, sign: int) -> Array:
     along = np.concatenate([[0], np.cumsum(abs(np.diff(points)))])
     before, after = (np.interp(along + arm, along, points) for arm in (-_ARM, _ARM))
     turn = sign * np.angle((after - points) * (points - before).conj())
-    return np.where((along >= _ARM) & (along <= along[-1] - _ARM), -turn / _ARM, np.nan)
+    return np.where((along >= _LEG) & (along <= along[-1] - _LEG), -turn / _ARM, np.nan)

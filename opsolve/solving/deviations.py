@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from opsolve.core import vectors
 from opsolve.core.checks import as_amount, as_count
 from opsolve.kernels.jit import Array
+from opsolve.operators.pointwise import Mask
 from opsolve.selection.splits import as_share
 from opsolve.selection.subject import Subject
 from opsolve.solvers.driver import Controls
@@ -118,7 +119,7 @@ def _sampled(
 
     The least-squares solution for white noise in all rows of B has covariance (B^H B)^-1.
     """
-    problem, dtype = _stacked(request), request.data.dtype
+    (problem, unseen), dtype = _stacked(request), request.data.dtype
     B, controls = problem.objective.A, Controls(request.controls.maxiter, progress=False)
     rows, unknowns = B.shape
 
@@ -139,14 +140,22 @@ def _sampled(
         x = solved(z, _TOL)
         total += (abs(x) ** 2).sum(axis=1)
         freedom += np.vdot(z[used], z[used] - subject.fit._apply_flat(x)).real
-    test = 1 + white(unknowns, 1)
-    unseen = abs(solved(B._apply_flat(test), _TOL**2) - test).ravel() > _UNSEEN
+    if unseen is None:
+        test = 1 + white(unknowns, 1)
+        unseen = abs(solved(B._apply_flat(test), _TOL**2) - test).ravel() > _UNSEEN
     return np.where(unseen, math.inf, total / samples), freedom / samples
 
 
-def _stacked(request: Request) -> Problem:
-    """The problem with data in the penalty's rows too, under the same preconditioner."""
+def _stacked(request: Request) -> tuple[Problem, Array | None]:
+    """The problem with data in the penalty's rows too; and its undetermined entries, if known."""
     problem = replace(request, prior=None, method="auto").problem()
-    grid = problem.grid
-    choice = Choice(grid.preconditioner, clustered=grid.clustered) if grid else problem._choice
-    return Problem(problem.objective.B, None, 0.0, preconditioner=choice)
+    B, grid = problem.objective.B, problem.grid
+    if grid is None:
+        return Problem(B, None, 0.0, preconditioner=problem._choice), None
+    unseen = np.zeros(B.shape[1], bool)
+    if grid.unreached is not None:
+        B, unseen = B @ Mask(~grid.unreached), grid.unreached.ravel()
+    if (null := grid.setup.null_basis) is not None:
+        unseen = unseen | (abs(null).max(axis=1) > 1e-8 * abs(null).max())
+    choice = Choice(grid.preconditioner, clustered=grid.clustered)
+    return Problem(B, None, 0.0, preconditioner=choice), unseen

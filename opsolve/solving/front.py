@@ -1,5 +1,6 @@
 """`solve` and `iterate`."""
 
+import math
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -8,9 +9,11 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from opsolve.core import vectors
+from opsolve.selection.record import Selection
 from opsolve.selection.rules import Rule
 from opsolve.solvers.driver import finished
 from opsolve.solvers.result import ConvergenceWarning, Result, State
+from opsolve.solving.refits import choose_nonlinear
 from opsolve.solving.request import Request, as_controls, as_lam, as_request, on_grid
 from opsolve.solving.tuning import tuned, warn_if_doubtful
 
@@ -72,8 +75,7 @@ def solve(
         A constraint `(low, high)` on x: numbers or arrays, with None for no bound.
     loss
         "squared", "huber" or a `Huber`. With Huber, bounds or a `Reweighted` regularizer,
-        `maxiter`, `callback` and `iterations` count rounds of reweighting, and a rule chooses
-        `lam` for the plain problem that the first round solves.
+        `maxiter`, `callback` and `iterations` count rounds of reweighting.
     tol
         The relative error of x to aim at: by default 1e-6, or 1e-4 in float32.
     maxiter
@@ -119,11 +121,20 @@ def solve(
 def run(request: Request) -> Result:
     """Choose what a rule is to choose, and solve. Warnings point at the caller's caller."""
     with vectors.scratch():
-        request, selection = tuned(request)
+        request, selection = _decided(request)
         result = finished(request.steps())
     warn_if_doubtful(selection, depth=2)
     warn_if_unconverged(result, depth=2)
     return result if selection is None else replace(result, selection=selection)
+
+
+def _decided(request: Request) -> tuple[Request, Selection | None]:
+    """The request with a number in place of its rule, if it has one."""
+    nonlinear = request.nonlinear
+    if nonlinear and (nonlinear.loss or nonlinear.reweighted) and math.isnan(request.lam):
+        selection = choose_nonlinear(request)
+        return replace(request, lam=selection.value, rule=None), selection
+    return tuned(request)
 
 
 def iterate(A: Any, data: ArrayLike, **options: Any) -> Iterator[State]:
@@ -141,7 +152,7 @@ def iterate(A: Any, data: ArrayLike, **options: Any) -> Iterator[State]:
     """
     request = as_request(A, data, **options)
     request = replace(request, controls=replace(request.controls, stepwise=True))
-    request, selection = tuned(request)
+    request, selection = _decided(request)
     warn_if_doubtful(selection)
     return _states(request.steps())
 
