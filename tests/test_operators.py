@@ -410,3 +410,10 @@ def test_adjacency_gives_the_graph_laplacian():
 def test_interpolation_on_a_descending_axis_and_at_rounded_ends():
     A = ops.Interpolate((2, 3), [[10, 0.1 + 0.2], [7.5, 0.15]], extent=[(10, 0), (0, 0.3)])
     assert_close(A @ [[0, 1, 2], [4, 5, 6]], [2, 2])
+
+
+def test_float32_map_coordinates_are_allowed_only_their_own_rounding():
+    extent = (6e6 + 0.1, 6e6 + 6.9)
+    assert (ops.Interpolate(2, np.float32(extent), extent) @ [3, 5]).tolist() == [3, 5]
+    with pytest.raises(ValueError, match="points must lie within"):
+        ops.Interpolate(8, np.float32([6e6 + 9]), extent)

@@ -131,7 +131,7 @@ def _as_places(shape: Shape, points: ArrayLike, extent: ArrayLike | None) -> Arr
         if ((ends[:, 0] == ends[:, 1]) & (last > 0)).any():
             raise ValueError(f"extent must have two different ends, got {ends.tolist()}")
     # A point on the border may have been rounded to just beyond it.
-    slack = 4 * np.finfo(given.dtype).eps * np.abs(ends).max(axis=1)
+    slack = np.finfo(given.dtype).eps * (np.abs(ends).max(axis=1) + 3 * np.ptp(ends, axis=1))
     outside = (given < ends.min(axis=1) - slack) | (given > ends.max(axis=1) + slack)
     if outside.any():
         rows = np.flatnonzero(outside.any(axis=1))
