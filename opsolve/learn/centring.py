@@ -71,20 +71,33 @@ def _sparse_outer(left: Array, right: Array) -> Any:
 class Flat(algebra.Reshaped, native=True):
     """Any operator as a matrix, whose features take the shape of a regulariser."""
 
-    def __init__(self, part: Operator, tabulated: bool = False) -> None:
+    def __init__(self, part: Operator) -> None:
         super().__init__(part, part.shape[1:], part.shape[:1])
-        self._adopts, self._tabulated = (True, True), tabulated or part._tabulated
+        self._adopts = (True, True)
+
+
+class SparseTable(SparseOperator, native=True):
+    """A sparse matrix of features, on the caller's own arrays."""
+
+    _adopts, _tabulated = (True, True), True
+
+    def __init__(self, X: Any) -> None:
+        X = scipy.sparse.csr_array(X, dtype=float_type(X.dtype))
+        X.check_format()  # Compiled code trusts the indices.
+        super().__init__(X, X.shape[1:], X.shape[:1])
+
+    def _combine_rows(self, mixer: Any) -> Any:
+        # Dense rows invite a sketch, which should not be much larger than the features.
+        combined, (m, n) = mixer @ self._matrix, self.shape
+        is_full = n * min(8 * n, m / 8) <= self._matrix.nnz
+        return combined.toarray() if is_full and scipy.sparse.issparse(combined) else combined
 
 
 def as_design(X: Any) -> Operator:
     """Checked features as an operator on flat shapes that shares their memory."""
-    if isinstance(X, np.ndarray):
-        return Table(X)
     if isinstance(X, Operator):
         return Flat(X)
-    X = scipy.sparse.csr_array(X, dtype=float_type(X.dtype))
-    X.check_format()  # Compiled code trusts the indices.
-    return Flat(SparseOperator(X, X.shape[1:], X.shape[:1]), tabulated=True)
+    return Table(X) if isinstance(X, np.ndarray) else SparseTable(X)
 
 
 def centred(

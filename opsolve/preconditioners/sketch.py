@@ -94,7 +94,7 @@ def sketched(term: Operator, rows: int, rng: np.random.Generator) -> Array:
         places = rng.integers(band, size=(height, _COPIES)) + band * np.arange(_COPIES)
         values = (rng.integers(2, size=places.size) * 2 - 1) / math.sqrt(_COPIES)
         starts = np.arange(0, places.size + 1, _COPIES)
-        signs = scipy.sparse.csc_array((values, places.ravel(), starts), (rows, height)).tocsr()
+        signs = scipy.sparse.csc_array((values, places.ravel(), starts), (rows, height))
     Y = term._combine_rows(signs)
     if Y is not None and np.finfo(Y.dtype).bits >= 64:  # Coarser sums would blur the rank.
         return Y.toarray() if scipy.sparse.issparse(Y) else Y
