@@ -7,9 +7,12 @@ import click
 
 from opsolve.cli.demo import demo
 from opsolve.cli.inpaint import inpaint
+from opsolve.cli.ranks import OneVoice
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    cls=OneVoice, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
 @click.version_option(package_name="opsolve")
 def main() -> None:
     """Fill the gaps in images, rasters and arrays. Start with `opsolve demo`."""

@@ -3,19 +3,22 @@
 import json
 import sys
 from contextlib import ExitStack
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
+from functools import partial
 
 import click
 
 from opsolve.cli import console, report
 from opsolve.cli.jobs import Job
 from opsolve.cli.panels import preview
-from opsolve.files import FileError, Picture, atomic, encoder, npy, read, sidecars
-from opsolve.files.filling import Filler
+from opsolve.cli.ranks import Process
+from opsolve.core import team
+from opsolve.files import FileError, Picture, atomic, parts, read, sidecars, writer
+from opsolve.files.filling import Fill, Filler
 from opsolve.files.formats import format_of
 from opsolve.files.gaps import Selection
 from opsolve.inpainting.pixels import channel_axis_of
+from opsolve.kernels.jit import Array
 
 
 @dataclass
@@ -30,12 +33,13 @@ class Batch:
     overwrite: bool
     as_json: bool
     quiet: bool
+    process: Process
 
     def run(self, jobs: list[Job]) -> int:
         """Do every job, whichever of them fail, and return the exit code."""
         codes = set()
         with ExitStack() as stack:
-            bar, watched = None, sys.stderr.isatty() and not self.quiet
+            bar, watched = None, sys.stderr.isatty() and not (self.quiet or team.current().rank)
             if watched and len(jobs) == 1:
                 stack.enter_context(console.if_slow("Working. A first run also compiles...", 5))
             elif watched:
@@ -53,7 +57,8 @@ class Batch:
                     )
                 if bar:
                     bar.clear()
-                self._tell(record)
+                if not team.current().rank:
+                    self._tell(record)
                 if bar:
                     bar.update()
                     bar.refresh()
@@ -69,9 +74,12 @@ class Batch:
 
     def _do(self, job: Job, record: report.Report) -> None:
         for path in filter(None, (job.output, job.preview)):
-            atomic.check_writable(path, self.overwrite)
-        picture = self._read(job.source)
-        encode, notes = encoder(picture, job.output)
+            parts.led(partial(atomic.check_writable, path, self.overwrite))
+        picture = read(job.source, self.max_memory, self._channel_axis)
+        self.process.on_rows(picture.grid, partial(self._fill, job, picture, record))
+
+    def _fill(self, job: Job, picture: Picture, record: report.Report) -> None:
+        write, notes = writer(picture, job.output)
         notes = [*picture.notes, *notes, *sidecars.notes(picture, job.source, job.output)]
         gaps = self.selection.gaps(picture)
         fill = self.filler.fill(picture, gaps)
@@ -80,31 +88,38 @@ class Batch:
             raise FileError(
                 f"the solve did not converge, so nothing is written: {fill.result.reason}"
             )
-        drawing = preview(picture, fill) if job.preview else b""
-        replacing = job.output.exists()
-        if fill.result is None and picture.format == format_of(job.output) == "jpeg":
-            content, record["notes"] = job.source.read_bytes(), []  # Encoding again would lose.
-        else:
-            content = encode(fill.picture)
-        atomic.write(job.output, content, self.overwrite)
-        record["output"] = str(job.output)
-        if replacing:
-            notes += sidecars.remove_stale(job.output)
-        if job.preview:
-            atomic.write(job.preview, drawing, self.overwrite)
 
-    def _read(self, path: Path) -> Picture:
-        picture = read(path, self.max_memory)
-        if picture.format != "npy" or self.channel_axis == "none":
-            return picture
-        shape, mask = picture.grid, self.selection.mask
-        axis = ... if self.channel_axis is None else self.channel_axis
+        def save(old: Array, new: Array, invalid: Array | None, filled: Array, left: Array) -> None:
+            after = replace(fill.picture, pixels=new, invalid=invalid)
+            whole = Fill(after, filled, left, fill.result, fill.seconds)
+            drawing = preview(replace(picture, pixels=old), whole) if job.preview else b""
+            replacing = job.output.exists()
+            with atomic.replacing(job.output, self.overwrite) as target:
+                if fill.result is None and picture.format == format_of(job.output) == "jpeg":
+                    target.write_bytes(job.source.read_bytes())  # Encoding again would lose.
+                    notes.clear()
+                else:
+                    write(after, target)
+            record["output"] = str(job.output)
+            if replacing:
+                notes.extend(sidecars.remove_stale(job.output))
+            if job.preview:
+                atomic.write(job.preview, drawing, self.overwrite)
+
+        done = fill.picture
+        parts.led(save, picture.pixels, done.pixels, done.invalid, fill.filled, fill.left)
+
+    def _channel_axis(self, shape: tuple[int, ...]) -> int | None:
+        """The axis of a .npy file's bands."""
+        if self.channel_axis == "none":
+            return None
+        axis, mask = ... if self.channel_axis is None else self.channel_axis, self.selection.mask
         if axis is ... and len(shape) == 3 and mask is not None:
             # A flat mask shows which axis is left over.
             spare = [a for a in (0, 2) if shape[:a] + shape[a + 1 :] == mask.shape]
             axis = spare[0] if len(spare) == 1 else ...
         try:
-            return npy.with_channels(picture, channel_axis_of(shape, axis))
+            return channel_axis_of(shape, axis)
         except ValueError as error:
             text = str(error).replace("channel_axis", "--channel-axis").replace("None", "none")
             raise FileError(text) from error

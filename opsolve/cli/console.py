@@ -9,6 +9,8 @@ from contextlib import contextmanager
 
 import click
 
+from opsolve.cli.ranks import launched
+
 FAILED, UNCONVERGED, INTERRUPTED = 1, 3, 130
 # What bad input raises, as opposed to a fault of ours, which keeps its traceback.
 REFUSALS = (ValueError, OSError, MemoryError)
@@ -28,7 +30,8 @@ def guarded() -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        click.echo("Interrupted.", err=True)
+        if not launched()[1]:
+            click.echo("Interrupted.", err=True)
         sys.exit(INTERRUPTED)
     except REFUSALS as error:
         raise click.ClickException(reason(error)) from error

@@ -6,15 +6,15 @@ from typing import Any
 
 import click
 
-from opsolve.cli import console, jobs
+from opsolve.cli import console, jobs, ranks
 from opsolve.cli.batch import Batch
 from opsolve.cli.options import Amount, Axis, Numbers
-from opsolve.files import FileError, masks, read
+from opsolve.files import parts
 from opsolve.files.filling import Filler
 from opsolve.files.formats import SUFFIXES
 from opsolve.files.gaps import Selection
+from opsolve.files.masks import MaskFile
 from opsolve.inpainting.regularizers import NAMED
-from opsolve.kernels.jit import Array
 from opsolve.kernels.threads import set_threads
 
 _FILE = click.Path(path_type=Path, readable=False)
@@ -23,6 +23,7 @@ Examples:
   opsolve inpaint photo.jpg --mask scratches.png -o mended.png
   opsolve inpaint elevation.tif -o filled.tif --preview look.png
   opsolve inpaint scans/*.tif --mask dust.png --grow 2 -o clean/
+  mpiexec -n 4 opsolve inpaint continent.tif -o filled.tif --mpi
 
 \b
 Exit codes:
@@ -82,10 +83,16 @@ def _option(*names: str, help: str, **settings: Any) -> Any:
 @_option("-q", "--quiet", help="Show no progress and no summary.")
 @_option("--threads", type=click.IntRange(1), metavar="N", help="Use this many threads.")
 @_option(
+    "--mpi/--no-mpi",
+    is_flag=True,
+    default=None,
+    help="Under mpiexec or srun: split each file over the ranks, or let each work alone.",
+)
+@_option(
     "--max-memory",
     type=Amount(positive=True),
     metavar="GB",
-    help="Refuse files that need more.  [default: the machine's memory]",
+    help="Refuse files that need more, on each rank.  [default: the machine's memory]",
 )
 def inpaint(
     inputs: tuple[Path, ...],
@@ -104,6 +111,7 @@ def inpaint(
     as_json: bool,
     quiet: bool,
     threads: int | None,
+    mpi: bool | None,
     max_memory: float | None,
     **solving: Any,
 ) -> None:
@@ -118,24 +126,19 @@ def inpaint(
         raise click.UsageError("--grow needs --mask, --value or --transparent")
     if fill_border and solving["holes_only"]:
         raise click.UsageError("--fill-border and --holes-only contradict each other")
+    process = ranks.process(mpi)
     if threads:
         set_threads(threads)
     options = {name: v for name, v in solving.items() if v is not None and v is not False}
-    with console.guarded():
-        painted, ignored = _mask(mask, "--mask", max_memory), _mask(ignore, "--ignore", max_memory)
-        if invert and painted is not None:
-            painted = ~painted
-        work = jobs.plan(inputs, output, preview, suffix, [path for path in (mask, ignore) if path])
+    max_memory = max_memory or process.memory
+    with console.guarded(), process.started():
+        painted = MaskFile(mask, "--mask", max_memory, invert, grow) if mask else None
+        ignored = MaskFile(ignore, "--ignore", max_memory) if ignore else None
+        masks = [path for path in (mask, ignore) if path]
+        work = parts.led(lambda: jobs.plan(inputs, output, preview, suffix, masks))
         batch = Batch(
             Selection(painted, ignored, value, transparent, grow, fill_border),
-            Filler(**options, progress=False if quiet else None),
-            *(options["regularizer"], channel_axis, max_memory, overwrite, as_json, quiet),
+            Filler(**options, progress=False if quiet else process.progress),
+            *(options["regularizer"], channel_axis, max_memory, overwrite, as_json, quiet, process),
         )
         sys.exit(batch.run(work))
-
-
-def _mask(path: Path | None, option: str, max_memory: float | None) -> Array | None:
-    try:
-        return None if path is None else masks.marked(read(path, max_memory))
-    except FileError as error:
-        raise FileError(f"{option} {path}: {error}") from error

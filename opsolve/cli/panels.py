@@ -55,9 +55,8 @@ def _plane(array: Array) -> Array:
     """One image of manageable size: the middle slice of a volume, or a signal as one row."""
     while array.ndim > 3:
         array = array[len(array) // 2]
-    array = array.reshape(-1, *array.shape[-2:])
-    step = max(1, max(array.shape[:2]) // (2 * _LONGEST))
-    return array[::step, ::step]
+    step = max(1, max(array.shape[:-1]) // (2 * _LONGEST))
+    return array[::step, ::step] if array.ndim == 3 else array[::step][None]
 
 
 def _rgba(pixels: Array, picture: Picture, low: float, high: float) -> Array:

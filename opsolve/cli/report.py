@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from opsolve.core import team
 from opsolve.files.filling import Fill
 from opsolve.files.gaps import Gaps
 from opsolve.kernels.jit import Array
@@ -13,7 +14,8 @@ Report = dict[str, Any]
 
 def _count(mask: Array) -> int:
     """Pixels, counting one that is marked in any band."""
-    return int(np.count_nonzero(np.logical_or.reduce(list(np.moveaxis(mask, -1, 0)))))
+    marked = np.logical_or.reduce(list(np.moveaxis(mask, -1, 0)))
+    return team.current().total(int(np.count_nonzero(marked)))
 
 
 def measure(fill: Fill, gaps: Gaps) -> Report:

@@ -4,7 +4,7 @@ Whatever sums over a vector, or branches on its values, asks the current team, s
 members take the same steps. `opsolve.mpi` supplies teams of more than one.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -37,6 +37,10 @@ class Team:
         """Each member's small object."""
         return [thing]
 
+    def gather(self, thing: T) -> list[T]:
+        """Each member's object, on member 0 alone; the others get an empty list."""
+        return [thing]
+
     def swap(self, outgoing: Messages, incoming: Messages) -> None:
         """Send contiguous arrays to other members, and fill others with theirs."""
 
@@ -47,6 +51,27 @@ class Team:
     def all(self, flag: Any) -> bool:
         """Whether every member's flag is set."""
         return not self.any(not flag)
+
+    def share(self, height: int) -> slice:
+        """This member's even share of so many rows. If they run out, the last is repeated."""
+        each, extra = divmod(height, self.size)
+        start = min(self.rank * each + min(self.rank, extra), height - 1)
+        return slice(start, start + max(each + (self.rank < extra), 1))
+
+    def whole(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        """The shape of the grid of which this member's rows have `shape`."""
+        return shape if self.slabs is None else (self.slabs.cuts[-1], *shape[1:])
+
+    def window_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        """The shape of what `widen` makes of this member's rows."""
+        return shape if self.slabs is None else (len(self.slabs.window), *shape[1:])
+
+    def nearby(self, function: Callable[[Array], Array], rows: Array, reach: float) -> Array:
+        """This member's rows of a function of the grid that looks at most `reach` rows away."""
+        if self.slabs is None:
+            return function(rows)
+        slabs = replace(self.slabs, margin=int(min(reach, self.slabs.cuts[-1])))
+        return function(slabs.widen(rows))[slabs.inner]
 
     def widen(self, rows: Array) -> Array:
         """This member's rows of a grid, with its neighbours' nearest ones around them."""
@@ -70,6 +95,20 @@ def joined(team: Team) -> Iterator[None]:
         yield
     finally:
         _current.reset(token)
+
+
+@contextmanager
+def agreed() -> Iterator[None]:
+    """Raise on every member what one raises in this block, in which none may wait for another."""
+    members = current()
+    try:
+        yield
+    except Exception as error:
+        members.collect(error)
+        raise
+    failures: list[Exception | None] = members.collect(None)
+    for failure in filter(None, failures):
+        raise failure
 
 
 @dataclass(frozen=True, eq=False)

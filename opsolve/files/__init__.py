@@ -1,6 +1,6 @@
-"""Image files, read and written whole. Each format's library is imported when it is met."""
+"""Image files. Each format's library is imported when it is met."""
 
-from opsolve.files.formats import encoder, read
+from opsolve.files.formats import read, writer
 from opsolve.files.picture import FileError, Picture
 
-__all__ = ["FileError", "Picture", "encoder", "read"]
+__all__ = ["FileError", "Picture", "read", "writer"]

@@ -4,6 +4,8 @@ import os
 import secrets
 import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from opsolve.files.picture import FileError
@@ -22,20 +24,27 @@ def check_writable(path: Path, overwrite: bool) -> None:
         raise FileError(f"cannot write {path}: {error.strerror}") from error
 
 
-def write(path: Path, content: bytes, overwrite: bool) -> None:
-    """Write beside the path, then rename. A failure or an interrupt leaves the folder as it was."""
+@contextmanager
+def replacing(path: Path, overwrite: bool) -> Iterator[Path]:
+    """A name beside the path, to write and have renamed. A failure leaves the folder as it was."""
     target = path.resolve()
     partial = target.with_name(f".opsolve-{secrets.token_hex(8)}.partial")
     try:
-        with open(partial, "xb") as file:
-            file.write(content)
-            file.flush()
+        partial.touch(exist_ok=False)
+        yield partial
+        with open(partial, "r+b") as file:
             os.fsync(file.fileno())
         check_writable(path, overwrite)  # The file may have appeared during a long solve.
         if target.exists():
             shutil.copymode(target, partial)
         os.replace(partial, target)
     except OSError as error:
-        raise FileError(f"cannot write {path}: {error.strerror}") from error
+        raise FileError(f"cannot write {path}: {error.strerror or error}") from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write(path: Path, content: bytes, overwrite: bool) -> None:
+    """Write these bytes, whole or not at all."""
+    with replacing(path, overwrite) as partial:
+        partial.write_bytes(content)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from opsolve.core import team
 from opsolve.files.gaps import Gaps
 from opsolve.files.picture import FileError, Picture
 from opsolve.inpainting import Inpainter, UnfilledWarning
@@ -34,13 +35,13 @@ class Filler:
 
     def fill(self, picture: Picture, gaps: Gaps) -> Fill:
         start, pixels = time.perf_counter(), picture.pixels
-        unknown = gaps.missing | gaps.ignore
+        members, unknown = team.current(), gaps.missing | gaps.ignore
         # A band with nothing known stays as it is, and does not stop the others.
-        live = np.array([not plane.all() for plane in np.moveaxis(unknown, -1, 0)])
+        live = np.array([members.any(not plane.all()) for plane in np.moveaxis(unknown, -1, 0)])
         if not live.any():
             raise FileError("has no known pixel to fill from: all are masked, nodata or NaN")
         smoothing = self._options.get("lam", 0) != 0
-        if not (smoothing or (gaps.missing & live).any()):
+        if not (smoothing or members.any((gaps.missing & live).any())):
             return Fill(picture, gaps.missing & live, gaps.missing | gaps.collar, None, 0.0)
         weighted = _alpha_varies(picture, unknown)
         if weighted and "bounds" in self._options:
@@ -51,7 +52,7 @@ class Filler:
         with warnings.catch_warnings():  # The caller reports both from the result.
             warnings.simplefilter("ignore", UnfilledWarning)
             warnings.simplefilter("ignore", ConvergenceWarning)
-            result = self._inpainter(missing, ignore, picture.spacing).solve(values[..., bands])
+            result = self._inpainter(missing, ignore, picture).solve(values[..., bands])
         x, kept = result.x, gaps.ignore
         if not live.all():
             x = values.copy()
@@ -67,12 +68,14 @@ class Filler:
         picture = replace(picture, pixels=x, invalid=invalid)
         return Fill(picture, filled, left, result, time.perf_counter() - start)
 
-    def _inpainter(self, missing: Array, ignore: Array, spacing: Any) -> Inpainter:
-        key = (missing, ignore, spacing)
-        if self._last is None or not all(map(np.array_equal, key, self._last[0])):
+    def _inpainter(self, missing: Array, ignore: Array, picture: Picture) -> Inpainter:
+        members = team.current()
+        key: tuple[Any, ...] = (missing, ignore, picture.spacing, picture.grid)
+        same = self._last is not None and all(map(np.array_equal, key, self._last[0]))
+        if not members.all(same) or self._last is None:
             missing, ignore = (m[..., 0] if m.shape[-1] == 1 else m for m in (missing, ignore))
-            options = {"spacing": spacing, **self._options}
-            if ignore.any():
+            options = {"spacing": picture.spacing, **self._options}
+            if members.any(ignore.any()):
                 options["ignore"] = ignore
             self._last = key, Inpainter(missing, channel_axis=-1, **options)
         return self._last[1]
@@ -83,7 +86,9 @@ def _alpha_varies(picture: Picture, unknown: Array) -> bool:
         return False
     known = ~np.broadcast_to(unknown, picture.pixels.shape)[..., picture.alpha]
     alpha = picture.pixels[..., picture.alpha][known]
-    return alpha.size > 0 and alpha.min() < alpha.max()
+    ends = [-float(alpha.min()), float(alpha.max())] if alpha.size else [-np.inf, -np.inf]
+    least, most = team.current().greatest(np.array(ends))
+    return bool(-least < most)
 
 
 def _premultiplied(picture: Picture) -> Array:

@@ -1,10 +1,11 @@
 """Which of a picture's pixels to fill, and which to leave."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from opsolve.core import team
 from opsolve.files import masks
 from opsolve.files.picture import FileError, Picture
 from opsolve.inpainting.domain import touching_border
@@ -24,33 +25,28 @@ class Gaps(NamedTuple):
 class Selection:
     """What the user asked to fill, beyond what a file marks itself."""
 
-    mask: Array | None = None
-    ignore: Array | None = None
+    mask: masks.MaskFile | None = None
+    ignore: masks.MaskFile | None = None
     value: tuple[float, ...] | None = None
     transparent: bool = False
     grow: float = 0
     fill_border: bool = False
-    _grown: dict[tuple[int, ...], Array] = field(default_factory=dict)
 
     def gaps(self, picture: Picture) -> Gaps:
         """Apply the selection to one picture."""
-        nothing = np.zeros((*picture.grid, 1), bool)
+        nothing = np.zeros((*picture.pixels.shape[:-1], 1), bool)
         own = nothing | masks.grown(self._matches(picture, nothing), self.grow)
         if picture.invalid is not None:
             own = own | picture.invalid
         if picture.pixels.dtype.kind in "fc":
             nans = np.isnan(picture.pixels)
             own = own | nans | (False if picture.alpha is None else nans[..., [picture.alpha]])
-        own, painted, ignore = _merged(own), nothing, nothing
-        if self.mask is not None:
-            painted = masks.fitted(self.mask, picture, "--mask")
-            if painted.shape not in self._grown:
-                self._grown[painted.shape] = masks.grown(painted, self.grow)
-            painted = self._grown[painted.shape]
-        if self.ignore is not None:
-            ignore = masks.fitted(self.ignore, picture, "--ignore")
+        own = _merged(own)
+        painted, ignore = (
+            mask.on(picture) if mask else nothing for mask in (self.mask, self.ignore)
+        )
         collar = nothing
-        if picture.georeferenced and not self.fill_border and own.any():
+        if picture.georeferenced and not self.fill_border and team.current().any(own.any()):
             collar = np.stack([touching_border(p) for p in planes(own, -1)], -1) & ~painted
         ignore = ignore | collar
         return Gaps(_merged((own | painted) & ~ignore), _merged(ignore), collar)
@@ -81,4 +77,4 @@ class Selection:
 
 def _merged(mask: Array) -> Array:
     first = mask[..., :1]
-    return first if mask.shape[-1] == 1 or (mask == first).all() else mask
+    return first if mask.shape[-1] == 1 or team.current().all((mask == first).all()) else mask

@@ -2,6 +2,7 @@
 
 import math
 import re
+import zlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,15 +11,17 @@ import rasterio
 import rasterio.shutil
 from rasterio.enums import ColorInterp, MaskFlags, Resampling
 from rasterio.io import MemoryFile
-from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffPage
+from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
 
-from opsolve.files import orientation
+from opsolve.files import orientation, parts
 from opsolve.files.picture import FileError, Picture
 from opsolve.kernels.jit import Array
 
 _LOSSLESS = ("lzw", "deflate", "packbits", "lzma", "zstd", "lerc", "lerc_deflate", "lerc_zstd")
 _BAND_FIELDS = ("colorinterp", "scales", "offsets", "descriptions", "units")
 _DERIVED = ("IMAGE_STRUCTURE", "DERIVED_SUBDATASETS", "SUBDATASETS", "RPC", "COLOR_PROFILE")
+# GDAL's own cache would grow to a twentieth of the machine's memory, on every rank.
+_SETTINGS = {"GDAL_CACHEMAX": 64 << 20, "GDAL_TIFF_INTERNAL_MASK": True}
 _RGB = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
 
 
@@ -32,8 +35,8 @@ class Dataset(NamedTuple):
     classes: str | None
 
 
-def read(path: Path, page: TiffPage) -> Picture:
-    """Read a file whose first page `tiff.read` has admitted."""
+def read(path: Path, page: TiffPage, rows: slice) -> Picture:
+    """Read these rows of a file whose first page `tiff.read` has admitted."""
     if page.photometric in (PHOTOMETRIC.SEPARATED, PHOTOMETRIC.CIELAB):
         raise FileError("is a GeoTIFF in CMYK or Lab, which GDAL cannot keep; convert it to RGB")
     if page.tags.valueof(orientation.TAG, 1) != 1:
@@ -42,9 +45,9 @@ def read(path: Path, page: TiffPage) -> Picture:
     grey = page.photometric == PHOTOMETRIC.MINISWHITE or (
         page.photometric == PHOTOMETRIC.MINISBLACK and page.bitspersample == 1
     )
-    with rasterio.open(path.absolute(), driver="GTiff") as source:
+    with rasterio.Env(**_SETTINGS), rasterio.open(path.absolute(), driver="GTiff") as source:
         structure = source.tags(ns="IMAGE_STRUCTURE")
-        pixels = np.moveaxis(source.read(), 0, -1)
+        pixels = np.moveaxis(source.read(window=_window(source, rows)), 0, -1)
         kinds = source.colorinterp
         alpha = kinds.index(ColorInterp.alpha) if ColorInterp.alpha in kinds else None
         profile, notes = _profile(source, page)
@@ -72,12 +75,17 @@ def read(path: Path, page: TiffPage) -> Picture:
             alpha=alpha,
             premultiplied=profile.get("alpha") == "premultiplied",
             nodata=source.nodata,
-            invalid=_invalid(source, pixels, alpha, has_mask),
+            invalid=_invalid(source, rows, pixels, alpha, has_mask),
             georeferenced=bool(source.crs or source.gcps[0] or source.rpcs)
             or not source.transform.is_identity,
             spacing=tuple(step / min(steps) for step in steps) if min(steps) > 0 else None,
+            height=source.height,
             notes=notes,
         )
+
+
+def _window(dataset: Any, rows: slice) -> tuple[tuple[int, int], ...]:
+    return (rows.start, rows.stop), (0, dataset.width)
 
 
 def _classes(source: Any, grey: bool) -> str | None:
@@ -93,16 +101,19 @@ def _classes(source: Any, grey: bool) -> str | None:
     return "category names" if named else None
 
 
-def _invalid(source: Any, pixels: Array, alpha: int | None, has_mask: bool) -> Array | None:
+def _invalid(
+    source: Any, rows: slice, pixels: Array, alpha: int | None, has_mask: bool
+) -> Array | None:
     """Where the nodata value or the mask band marks a gap."""
+    window = _window(source, rows)
     if has_mask:
-        invalid = source.read_masks(1)[..., None] == 0
+        invalid = source.read_masks(1, window=window)[..., None] == 0
         if source.nodata is None:
             return invalid
         marked = pixels == source.nodata
     elif source.nodata is not None:
         # GDAL's own test, which allows for a float's rounding in the tag's text.
-        marked, invalid = np.moveaxis(source.read_masks(), 0, -1) == 0, False
+        marked, invalid = np.moveaxis(source.read_masks(window=window), 0, -1) == 0, False
     else:
         return None
     if alpha is not None:
@@ -154,31 +165,72 @@ def check(picture: Picture) -> list[str]:
     return []
 
 
-def encode(picture: Picture) -> bytes:
-    # GDAL writes to memory, since it only logs a write to disk that fails on closing.
+def write(picture: Picture, path: Path) -> None:
+    # GDAL only logs a write to disk that fails on closing. So it writes to memory, unless the
+    # picture is too large for one process; then the file is read back.
+    with rasterio.Env(**_SETTINGS, GDAL_PAM_ENABLED=False):
+        if isinstance(picture.pixels, parts.Scattered):
+            draft = path.with_suffix(".draft")
+            try:
+                _verify(path, _create(picture, str(path), str(draft)), picture)
+            finally:
+                draft.unlink(missing_ok=True)
+        else:
+            with MemoryFile() as memory, MemoryFile() as draft_memory:
+                _create(picture, memory.name, draft_memory.name)
+                path.write_bytes(memory.getbuffer())
+
+
+def _runs(picture: Picture) -> list[slice]:
+    # Whole blocks, since a compressed one that is written twice is stored twice.
+    return list(parts.blocks(picture.pixels, picture.native.profile.get("blockysize", 1)))
+
+
+def _create(picture: Picture, name: str, draft: str) -> int:
+    """Write the file, by way of `draft` if it is cloud-optimised; return the pixels' checksum."""
     dataset: Dataset = picture.native
-    with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True), MemoryFile() as memory:
-        with memory.open(**dataset.profile) as target:
-            for name, value in dataset.fields.items():
-                setattr(target, name, value)
-            for (band, space), tags in dataset.tags.items():
-                if space and space.startswith("xml:"):
-                    # rasterio writes only name=value, so cut the document at its own first "=".
-                    tags = dict(text.split("=", 1) for text in tags.values() if "=" in text)
-                target.update_tags(band, space, **tags)
-            target.write(np.moveaxis(picture.pixels, -1, 0))
-            if dataset.has_mask and picture.invalid is not None:
-                target.write_mask(~picture.invalid.all(-1))
-            if dataset.overviews:
-                target.build_overviews(dataset.overviews, Resampling.average)
-        if not dataset.cloud_optimised:
-            return memory.read()
-        profile = dataset.profile
+    profile, checksum = dataset.profile, 0
+    with rasterio.open(draft if dataset.cloud_optimised else name, "w", **profile) as target:
+        for field, value in dataset.fields.items():
+            setattr(target, field, value)
+        for (band, space), tags in dataset.tags.items():
+            if space and space.startswith("xml:"):
+                # rasterio writes only name=value, so cut the document at its own first "=".
+                tags = dict(text.split("=", 1) for text in tags.values() if "=" in text)
+            target.update_tags(band, space, **tags)
+        for rows in _runs(picture):
+            block = np.ascontiguousarray(np.moveaxis(picture.pixels[rows], -1, 0))
+            target.write(block, window=_window(target, rows))
+            checksum = zlib.crc32(block.data, checksum)
+        if dataset.has_mask and picture.invalid is not None:
+            for rows in _runs(picture):
+                target.write_mask(~picture.invalid[rows].all(-1), window=_window(target, rows))
+        if dataset.overviews:
+            target.build_overviews(dataset.overviews, Resampling.average)
+    if dataset.cloud_optimised:
         options = {"compress": profile.get("compress", "none"), "blocksize": profile["blockxsize"]}
         options |= {
-            name: profile[name] for name in ("predictor", "nbits", "bigtiff") if name in profile
+            key: profile[key] for key in ("predictor", "nbits", "bigtiff") if key in profile
         }
-        with MemoryFile() as copy:
-            overviews = "force_use_existing" if dataset.overviews else "none"
-            rasterio.shutil.copy(memory.name, copy.name, "COG", overviews=overviews, **options)
-            return copy.read()
+        overviews = "force_use_existing" if dataset.overviews else "none"
+        rasterio.shutil.copy(draft, name, "COG", overviews=overviews, **options)
+    return checksum
+
+
+def _verify(path: Path, checksum: int, picture: Picture) -> None:
+    """Check the pixels, and that every block of the mask and the overviews is in the file."""
+    dataset: Dataset = picture.native
+    with TiffFile(path) as file:
+        intact = len(file.pages) >= (1 + len(dataset.overviews)) * (1 + dataset.has_mask) and all(
+            0 < size <= file.filehandle.size - offset
+            for page in file.pages
+            for offset, size in zip(page.dataoffsets, page.databytecounts, strict=True)
+        )
+    found = 0
+    with rasterio.open(path, driver="GTiff") as written:
+        for rows in _runs(picture) if intact else ():
+            found = zlib.crc32(written.read(window=_window(written, rows)).data, found)
+    # Some codecs do not keep a NaN's bits or a packed float's last ones, but do detect damage.
+    exact = "nbits" not in dataset.profile and "lerc" not in dataset.profile.get("compress", "")
+    if not intact or (exact and found != checksum):
+        raise FileError("the output does not read back as it was written; is the disk full?")

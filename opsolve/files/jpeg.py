@@ -61,7 +61,7 @@ def check(picture: Picture) -> list[str]:
     return ["JPEG is lossy, so known pixels change a little; .png or .tif keeps them exactly"]
 
 
-def encode(picture: Picture) -> bytes:
+def write(picture: Picture, path: Path) -> None:
     pixels = orientation.stored(picture.pixels, picture.orientation) * int(255 // picture.full)
     image = Image.frombytes(_MODES[picture.colour], pixels.shape[1::-1], pixels.tobytes())
     own: dict[str, Any] = {"quality": 95, "subsampling": 0}
@@ -73,4 +73,4 @@ def encode(picture: Picture) -> bytes:
         **(picture.native if picture.format == "jpeg" else own),
         **{name: value for name, value in kept.items() if value},
     )
-    return file.getvalue()
+    path.write_bytes(file.getbuffer())

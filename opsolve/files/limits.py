@@ -1,16 +1,22 @@
 """The size limit, applied to a file's header before any pixel is decoded."""
 
 import math
-from collections.abc import Callable
+from typing import Protocol
 
 import psutil
 
+from opsolve.core import team
 from opsolve.files.picture import FileError, size_of
 
 SOLVE_BYTES = 130  # For each pixel; the bands are solved one after another.
 SAMPLE_COPIES, SAMPLE_EXTRA = 4, 4  # Read, solved, merged and encoded; and the masks.
 
-Admit = Callable[[tuple[int, ...], int, int], None]
+
+class Admit(Protocol):
+    def __call__(
+        self, grid: tuple[int, ...], bands: int, itemsize: int, parts: bool = ...
+    ) -> slice:
+        """Refuse a picture, or give this member's rows. `parts` says that it reads only those."""
 
 
 def memory_needed(pixels: int, bands: int, itemsize: int) -> int:
@@ -22,15 +28,19 @@ def size_limit(gigabytes: float | None = None) -> Admit:
     """A check of (grid, bands, itemsize) against this much memory, by default the machine's."""
     limit = psutil.virtual_memory().total / 1e9 if gigabytes is None else gigabytes
 
-    def admit(grid: tuple[int, ...], bands: int, itemsize: int) -> None:
-        pixels = math.prod(grid)
-        if not pixels * bands:
+    def admit(grid: tuple[int, ...], bands: int, itemsize: int, parts: bool = False) -> slice:
+        members, row = team.current(), math.prod(grid[1:])
+        if not grid[0] * row * bands:
             raise FileError("has no pixels")
-        needed = memory_needed(pixels, bands, itemsize) / 1e9
+        needed = memory_needed(-(-grid[0] // members.size) * row, bands, itemsize) / 1e9
+        if members.size > 1 and not parts:
+            needed += grid[0] * row * bands * itemsize * SAMPLE_COPIES / 1e9
         if needed > limit:
+            each = f" on each of {members.size} ranks" * (members.size > 1)
             raise FileError(
-                f"too large: {size_of(grid)} pixels need about {needed:,.1f} GB of memory, "
+                f"too large: {size_of(grid)} pixels need about {needed:,.1f} GB of memory{each}, "
                 f"and the limit is {limit:,.1f} GB (see --max-memory)"
             )
+        return members.share(grid[0])
 
     return admit

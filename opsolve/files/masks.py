@@ -1,15 +1,25 @@
 """From a mask as someone painted and saved it, to true and false."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 
+from opsolve.core import team
+from opsolve.files import formats
 from opsolve.files.picture import FileError, Picture, size_of
+from opsolve.inpainting.domain import beyond
 from opsolve.kernels.jit import Array
 
+_SHADES = 1000
 _FAINTEST = 16  # Integers that all stay below this are labels, not shades of black.
 
 
 def marked(mask: Picture) -> Array:
     """Where a mask is white, which means over half of its own brightest value."""
+    members = team.current()
     if mask.pixels.dtype.kind == "c":
         raise FileError("holds complex numbers, so it is not a mask")
     if mask.colour == "cmyk":
@@ -22,48 +32,88 @@ def marked(mask: Picture) -> Array:
         level = np.nan_to_num(level)
     if mask.invalid is not None:
         valid = np.where(mask.invalid.all(-1), 0, level)
-        level = valid if valid.any() else level  # White itself is often tagged as nodata.
-    if mask.alpha is not None and mask.pixels[..., mask.alpha].min() < mask.full:
+        level = valid if members.any(valid.any()) else level  # White is often tagged as nodata.
+    if mask.alpha is not None and members.any(mask.pixels[..., mask.alpha].min() < mask.full):
         level = _visible(level / mask.full, mask.pixels[..., mask.alpha])
-    top = level.max()
+    top = members.greatest(float(level.max()))
     labels = level.dtype.kind in "iu" and top < _FAINTEST and not mask.bits
     return level > (0 if labels else max(top / 2, 0))
 
 
 def _visible(shade: Array, alpha: Array) -> Array:
     """The level of a mask with transparency: strokes of any colour count, unless some are white."""
-    solid = shade[alpha > alpha.max() / 2]
+    members = team.current()
+    solid = shade[alpha > members.greatest(float(alpha.max())) / 2]
     middling = solid[(solid > 0.1) & (solid < 0.9)]
-    if middling.size > solid.size / 2 and np.ptp(np.percentile(middling, [10, 90])) > 0.25:
+    below = members.total(np.histogram(middling, _SHADES, (0, 1))[0]).cumsum()
+    spread = np.ptp(below.searchsorted([0.1 * below[-1], 0.9 * below[-1]])) / _SHADES
+    if below[-1] > members.total(solid.size) / 2 and spread > 0.25:
         raise FileError(
             "is a picture, not a mask; to fill a picture's own holes, use --transparent"
         )
-    two_toned = solid.size and solid.min() < 0.25 and solid.max() > 0.75
+    two_toned = members.any((solid < 0.25).any()) and members.any((solid > 0.75).any())
     return alpha * shade if two_toned else alpha.astype(float)
 
 
 def grown(mask: Array, radius: float) -> Array:
     """Add every pixel within this distance of a marked one, in each band (the last axis)."""
-    if not radius:
+    if not (radius and team.current().any(mask.any())):
         return mask
-    from scipy.ndimage import distance_transform_edt
-
-    planes = np.moveaxis(mask, -1, 0)
-    return np.stack([distance_transform_edt(~p) <= radius if p.any() else p for p in planes], -1)
+    steps = [1.0] * (mask.ndim - 1)
+    return np.stack([~beyond(radius, plane, steps) for plane in np.moveaxis(mask, -1, 0)], -1)
 
 
-def fitted(mask: Array, picture: Picture, option: str) -> Array:
-    """A mask as read, with the picture's axes: one band, or one for each of the picture's."""
-    if mask.shape == picture.grid:
-        return mask[..., None]
-    if picture.format == "npy" and picture.native.channel_axis is not None:
-        axis = picture.native.channel_axis
-        if mask.ndim == picture.pixels.ndim:
-            mask = np.moveaxis(mask, axis, -1)
-    if mask.shape in (picture.pixels.shape, (*picture.grid, 1)):
-        return mask
-    turned = picture.orientation > 4 and mask.shape == picture.grid[::-1]
-    raise FileError(
-        f"is {size_of(picture.grid)}{' as displayed' * turned}, "
-        f"but {option} is {size_of(mask.shape)}"
-    )
+class MaskFile:
+    """The mask that a command's option names. It is read once, however many pictures it serves.
+
+    A .npy mask is read when first used, since only a picture tells which axis holds its bands.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        option: str,
+        max_memory: float | None = None,
+        invert: bool = False,
+        grow: float = 0,
+    ) -> None:
+        self._path, self._option, self._max_memory = path, option, max_memory
+        self._invert, self._grow = invert, grow
+        self._fitted: dict[tuple[int | None, int], Array] = {}
+        with self._named():
+            self._image = None
+            if (shape := formats.array_shape(path)) is None:
+                image = formats.read(path, max_memory)
+                self._image, shape = marked(image), image.grid
+        self.shape = shape
+
+    @contextmanager
+    def _named(self) -> Iterator[None]:
+        try:
+            yield
+        except FileError as error:
+            raise FileError(f"{self._option} {self._path}: {error}") from error
+
+    def on(self, picture: Picture) -> Array:
+        """The mask with the picture's axes: one band, or one for each of the picture's."""
+        shape, grid, axis = self.shape, picture.grid, None
+        if picture.format == "npy" and self._image is None and len(shape) > len(grid):
+            axis = picture.native.channel_axis
+        if axis is not None:
+            shape = (*shape[:axis], *shape[axis + 1 :], shape[axis])
+        if shape not in (grid, (*grid, 1), (*grid, picture.pixels.shape[-1])):
+            turned = picture.orientation > 4 and shape == grid[::-1]
+            raise FileError(
+                f"is {size_of(grid)}{' as displayed' * turned}, "
+                f"but {self._option} is {size_of(shape)}"
+            )
+        if (key := (axis, len(grid))) not in self._fitted:
+            mask = self._array(axis) if self._image is None else self._image
+            mask = mask.reshape(*picture.pixels.shape[:-1], -1)
+            self._fitted[key] = grown(~mask if self._invert else mask, self._grow)
+        return self._fitted[key]
+
+    def _array(self, axis: int | None) -> Array:
+        with self._named():
+            array = formats.read(self._path, self._max_memory, lambda shape: axis)
+            return marked(replace(array, pixels=array.pixels[..., None]))

@@ -36,6 +36,8 @@ class Picture:
         The Exif code of the turn from stored to displayed.
     icc, exif, dpi
         The colour profile, the Exif block, and the resolution across and down as stored.
+    height
+        The whole picture's, if `pixels` and `invalid` hold only one member's rows of it.
     notes
         What the user should hear about the file.
     """
@@ -55,11 +57,13 @@ class Picture:
     icc: bytes | None = field(default=None, repr=False)
     exif: bytes | None = field(default=None, repr=False)
     dpi: tuple[float, float] | None = None
+    height: int | None = None
     notes: tuple[str, ...] = ()
 
     @property
     def grid(self) -> tuple[int, ...]:
-        return self.pixels.shape[:-1]
+        """The whole picture's shape, without the bands."""
+        return (self.height or len(self.pixels), *self.pixels.shape[1:-1])
 
     @property
     def colours(self) -> list[int]:

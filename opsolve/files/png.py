@@ -112,7 +112,7 @@ def check(picture: Picture) -> list[str]:
     return []
 
 
-def encode(picture: Picture) -> bytes:
+def write(picture: Picture, path: Path) -> None:
     pixels = orientation.stored(picture.pixels, picture.orientation)
     chunks, key = picture.native if picture.format == "png" else Extras(_described(picture), None)
     if key is not None:
@@ -130,7 +130,7 @@ def encode(picture: Picture) -> bytes:
     else:
         content = bytes(imagecodecs.png_encode(squeezed(pixels), level=_LEVEL))
     header, *rest = _split(content)
-    return _join([header, *chunks, *rest])
+    path.write_bytes(_join([header, *chunks, *rest]))
 
 
 def _described(picture: Picture) -> list[Chunk]:

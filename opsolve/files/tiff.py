@@ -1,6 +1,6 @@
 """TIFF, through tifffile. A file that carries GDAL's kind of metadata goes to `geotiff`."""
 
-import io
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,9 +8,10 @@ import numpy as np
 import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
-from opsolve.files import orientation
+from opsolve.files import orientation, parts
 from opsolve.files.limits import Admit
 from opsolve.files.picture import FileError, Picture, require_flat, squeezed
+from opsolve.files.raw import Raw
 
 # Pixel scale, tie points, transform, keys, GDAL's metadata and nodata, and RPCs.
 _GEO_TAGS = (33550, 33922, 34264, 34735, 42112, 42113, 50844)
@@ -47,15 +48,16 @@ def read(path: Path, admit: Admit) -> Picture:
             raise FileError(f"has {frames} pages; save them as separate files, or as a .npy volume")
         if page.dtype is None:
             raise FileError(f"has samples of {page.bitspersample} bits, of no supported type")
-        admit((page.imagelength, page.imagewidth), page.samplesperpixel, page.dtype.itemsize)
+        grid, upright = (page.imagelength, page.imagewidth), _turn(page) == 1
+        rows = admit(grid, page.samplesperpixel, page.dtype.itemsize, parts=upright)
         ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))
         if max(ends) > file.filehandle.size:
             raise FileError("is a damaged TIFF file: it is cut short")
         if _for_gdal(path, page) or any(other.is_mask for other in others):
             from opsolve.files import geotiff
 
-            return geotiff.read(path, page)
-        return _read_page(page, bool(others or page.subifds))
+            return geotiff.read(path, page, rows)
+        return _read_page(page, rows if upright else None, bool(others or page.subifds))
 
 
 def _for_gdal(path: Path, page: tifffile.TiffPage) -> bool:
@@ -64,13 +66,38 @@ def _for_gdal(path: Path, page: tifffile.TiffPage) -> bool:
     return any(code in page.tags for code in _GEO_TAGS) or any(map(Path.exists, sidecars))
 
 
-def _read_page(page: tifffile.TiffPage, has_thumbnails: bool) -> Picture:
+def _turn(page: tifffile.TiffPage) -> int:
+    return int(page.tags.valueof(orientation.TAG, 1))
+
+
+def _planes(page: tifffile.TiffPage, rows: slice | None) -> np.ndarray:
+    """Some rows or all, in the shape (separate bands, rows, columns, interleaved bands)."""
+    count, _, height, width, bands = page.shaped
+    if rows is None or rows == slice(0, height):
+        return page.asarray(squeeze=False)[:, 0]
+    file = page.parent.filehandle
+    if page.is_final:
+        dtype = np.dtype(page.dtype).newbyteorder("<" if page.parent.byteorder == "<" else ">")
+        return Raw(page.dataoffsets[0], (count, height, width, bands), dtype, 1).read(file, rows)
+    planes = np.zeros((count, rows.stop - rows.start, width, bands), page.dtype)
+    for index, (offset, size) in enumerate(zip(page.dataoffsets, page.databytecounts, strict=True)):
+        _, (plane, _, top, left, _), (_, length, _, _) = page.decode(None, index)
+        if size and top < rows.stop and top + length > rows.start:
+            file.seek(offset)
+            piece: Any = page.decode(file.read(size), index, jpegtables=page.jpegtables)[0]
+            piece = piece[0, max(rows.start - top, 0) : rows.stop - top, : width - left]
+            place = planes[plane, max(top - rows.start, 0) :, left:]
+            place[: len(piece), : piece.shape[1]] = piece
+    return planes
+
+
+def _read_page(page: tifffile.TiffPage, rows: slice | None, has_thumbnails: bool) -> Picture:
     photometric, tags = PHOTOMETRIC(page.photometric), page.tags
     if photometric == PHOTOMETRIC.YCBCR and page.compression == COMPRESSION.JPEG:
         photometric = PHOTOMETRIC.RGB  # The decoder converts it.
     if photometric not in _COLOURS or not isinstance(page.bitspersample, int):
         raise FileError(f"is a TIFF in the colour model {photometric.name}, which is not supported")
-    planes = page.asarray(squeeze=False)[:, 0]
+    planes = _planes(page, rows)
     pixels = planes[0] if len(planes) == 1 else np.moveaxis(planes[..., 0], 0, -1)
     if pixels.dtype == bool:
         pixels = pixels.astype(np.uint8)
@@ -92,7 +119,7 @@ def _read_page(page: tifffile.TiffPage, has_thumbnails: bool) -> Picture:
         pixels = _inverted(pixels, bits)
     first = pixels.shape[-1] - len(page.extrasamples)
     alphas = [first + i for i, kind in enumerate(page.extrasamples) if kind]
-    turn = int(tags.valueof(orientation.TAG, 1))
+    turn = _turn(page)
     measured = "XResolution" in tags and page.resolutionunit != tifffile.RESUNIT.NONE
     across, down = page.get_resolution(tifffile.RESUNIT.INCH) if measured else (0, 0)
     return Picture(
@@ -106,6 +133,7 @@ def _read_page(page: tifffile.TiffPage, has_thumbnails: bool) -> Picture:
         orientation=turn,
         icc=tags.valueof(_ICC),
         dpi=(across, down) if across and down else None,
+        height=None if rows is None else page.imagelength,
         notes=tuple(notes),
     )
 
@@ -160,21 +188,43 @@ def check(picture: Picture) -> list[str]:
     return notes
 
 
-def encode(picture: Picture) -> bytes:
+def streams(picture: Picture) -> bool:
+    """Whether `write` takes scattered pixels."""
+    return picture.orientation == 1 and not picture.bits
+
+
+def write(picture: Picture, path: Path) -> None:
     pixels = orientation.stored(picture.pixels, picture.orientation)
     options = dict(picture.native.options) if picture.format == "tiff" else _described(picture)
-    if options["photometric"] == PHOTOMETRIC.MINISWHITE:
-        pixels = _inverted(pixels, picture.bits)
-    array = squeezed(pixels)
+    options |= {"iccprofile": picture.icc, "metadata": None, "software": False}
+    separate = options["planarconfig"] == tifffile.PLANARCONFIG.SEPARATE
+
+    def stored(rows: slice) -> np.ndarray:
+        inverts = options["photometric"] == PHOTOMETRIC.MINISWHITE
+        array = squeezed(_inverted(pixels[rows], picture.bits) if inverts else pixels[rows])
+        return np.moveaxis(array, -1, 0) if separate else array
+
+    def tiles(length: int, width: int) -> Iterator[np.ndarray]:
+        for band in range(pixels.shape[-1]) if separate else [...]:
+            for rows in parts.blocks(pixels, length):
+                block = stored(rows)[band]
+                for top in range(0, len(block), length):
+                    for left in range(0, block.shape[1], width):
+                        yield block[top : top + length, left : left + width]
+
+    if isinstance(pixels, parts.Scattered):  # tifffile takes tiles one at a time, but not strips.
+        height, width, bands = pixels.shape
+        shape = (bands, height, width) if separate else pixels.shape[: 2 + (bands > 1)]
+        options["tile"] = options.get("tile") or (256, 256)
+        options.setdefault("bigtiff", height * width * bands * pixels.dtype.itemsize > 2**31)
+        tifffile.imwrite(path, tiles(*options["tile"]), shape=shape, dtype=pixels.dtype, **options)
+        return
+    array = stored(slice(None))
     if picture.bits == 1 and array.ndim == 2:
         array = array.astype(bool)
     elif picture.bits:
         options.update(bitspersample=picture.bits, compression=None, predictor=None)
-    if options["planarconfig"] == tifffile.PLANARCONFIG.SEPARATE:
-        array = np.moveaxis(array, -1, 0)
-    file = io.BytesIO()
-    tifffile.imwrite(file, array, iccprofile=picture.icc, metadata=None, software=False, **options)
-    return file.getvalue()
+    tifffile.imwrite(path, array, **options)
 
 
 def _described(picture: Picture) -> dict[str, Any]:

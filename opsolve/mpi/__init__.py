@@ -8,7 +8,9 @@ if importlib.util.find_spec("mpi4py") is None:
         "of its own also pip install mpich"
     )
 
-from opsolve.mpi.front import inpaint, solve, solve_rows
+from opsolve.mpi import failure, ranks
+from opsolve.mpi.front import inpaint, solve
+from opsolve.mpi.rows import solve_rows
 from opsolve.mpi.slab import Slab
 
-__all__ = ["Slab", "inpaint", "solve", "solve_rows"]
+__all__ = ["Slab", "failure", "inpaint", "ranks", "solve", "solve_rows"]

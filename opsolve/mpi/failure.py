@@ -7,61 +7,62 @@ failed prints its message and aborts the job.
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Iterator
 from contextlib import contextmanager
 from types import TracebackType
 
 from mpi4py import MPI
 
+from opsolve.core import team
+from opsolve.inpainting import UnfilledWarning
+from opsolve.mpi.ranks import Ranks, everyone
+from opsolve.selection.record import SelectionWarning
+from opsolve.solvers.result import ConvergenceWarning
+
 _PATIENCE = 2.0  # Seconds for the other ranks to fail too.
-_notices = MPI.COMM_WORLD.Dup()
-_cleanups: list[Callable[[], object]] = []
+_NOTICE = 1  # The tag of the message that says so.
 
 
-def _settle(error: BaseException) -> None:
-    """Return if every rank has failed; otherwise end the job."""
-    if getattr(error, "_unanimous", False):
-        return
-    others = [rank for rank in range(_notices.size) if rank != _notices.rank]
-    sent = [_notices.Isend(b"", rank) for rank in others]
-    awaited = {rank: _notices.Irecv(bytearray(), rank) for rank in others}
+def _settle(error: BaseException, members: Ranks) -> None:
+    """Return if every member has failed; otherwise end the job."""
+    others = [rank for rank in range(members.size) if rank != members.rank]
+    sent = [members.comm.Isend(b"", rank, _NOTICE) for rank in others]
+    awaited = {rank: members.comm.Irecv(bytearray(), rank, _NOTICE) for rank in others}
     end = time.monotonic() + _PATIENCE
     while time.monotonic() < end:
         if MPI.Request.Testall([*sent, *awaited.values()]):
-            error._unanimous = True  # type: ignore[attr-defined]
             return
         time.sleep(0.002)
-    for cleanup in reversed(_cleanups):
-        cleanup()
-    if any(request.Test() for rank, request in awaited.items() if rank < _notices.rank):
+    if any(request.Test() for rank, request in awaited.items() if rank < members.rank):
         time.sleep(5 * _PATIENCE)  # A lower rank speaks for all.
     what = str(error) if isinstance(error, ValueError | OSError) else repr(error)
-    print(f"opsolve: rank {_notices.rank} failed: {what}", file=sys.stderr, flush=True)
+    print(f"opsolve: rank {MPI.COMM_WORLD.rank} failed: {what}", file=sys.stderr, flush=True)
     time.sleep(0.1)  # The launcher drops output that is still in its pipes.
     MPI.COMM_WORLD.Abort(1)
 
 
 @contextmanager
-def guarded(cleanup: Callable[[], object] = lambda: None) -> Iterator[None]:
-    """Let no exception leave the other ranks waiting. `cleanup` runs before an abort."""
-    _cleanups.append(cleanup)
-    try:
-        yield
-    except (Exception, KeyboardInterrupt) as error:
-        _settle(error)
-        raise
-    finally:
-        _cleanups.pop()
+def together(members: Ranks) -> Iterator[None]:
+    """Act as a team: no exception leaves the other members waiting, and only the first warns."""
+    with warnings.catch_warnings(), team.joined(members):
+        for kind in (ConvergenceWarning, SelectionWarning, UnfilledWarning) * bool(members.rank):
+            warnings.simplefilter("ignore", kind)
+        try:
+            yield
+        except (Exception, KeyboardInterrupt) as error:
+            _settle(error, members)
+            raise
 
 
 def install_hook() -> None:
     """Treat an uncaught exception in the user's own code in the same way."""
-    usual = sys.excepthook
+    usual, members = sys.excepthook, everyone()
 
     def hook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
-        _settle(error)
-        if _notices.rank == 0:
+        _settle(error, members)
+        if members.rank == 0:
             usual(kind, error, trace)
 
-    if _notices.size > 1:
+    if members.size > 1:
         sys.excepthook = hook

@@ -13,6 +13,7 @@ from opsolve.core.team import Messages, Team
 from opsolve.kernels import threads
 
 _SPINS = 2000
+_SUBSETS = MPI.Comm.Create_keyval()
 
 
 def wait(requests: list[Any]) -> None:
@@ -49,28 +50,48 @@ class Ranks(Team):
         wait([self.comm.Ibarrier()])
         return self.comm.allgather(thing)
 
+    def gather(self, thing: Any) -> list[Any]:
+        wait([self.comm.Ibarrier()])
+        return self.comm.gather(thing) or []
+
     def swap(self, outgoing: Messages, incoming: Messages) -> None:
-        requests = [self.comm.Irecv([array, MPI.BYTE], peer) for peer, array in incoming]
+        requests = [self.comm.Irecv([array, MPI.BYTE], peer, 0) for peer, array in incoming]
         wait(requests + [self.comm.Isend([array, MPI.BYTE], peer) for peer, array in outgoing])
 
 
-@cache
-def _subset(handle: int, count: int) -> Any:
-    comm = MPI.Comm.fromhandle(handle)
-    return comm.Split(0 if comm.rank < count else MPI.UNDEFINED)
+def _subset(comm: Any, count: int) -> Any:
+    """Our own communicator for the first ranks. It is kept on `comm`, as MPI has only so many."""
+    if (made := comm.Get_attr(_SUBSETS)) is None:
+        comm.Set_attr(_SUBSETS, made := {})
+    if count not in made:
+        made[count] = comm.Split(0 if comm.rank < count else MPI.UNDEFINED)
+    return made[count]
 
 
 def first_ranks(comm: Any, count: int) -> Ranks | None:
     """The team of a communicator's first ranks; the others get None."""
-    own = _subset(comm.handle, count)
+    own = _subset(comm, count)
     return None if own == MPI.COMM_NULL else Ranks(own)
 
 
+def everyone(comm: Any = None) -> Ranks:
+    """The team of all a communicator's ranks; by default, the job's."""
+    comm = MPI.COMM_WORLD if comm is None else comm
+    return Ranks(_subset(comm, comm.size))
+
+
 @cache
+def _machine() -> Ranks:
+    return Ranks(MPI.COMM_WORLD.Split_type(MPI.COMM_TYPE_SHARED))
+
+
+def on_this_machine() -> int:
+    """How many ranks share this one's memory."""
+    return _machine().size
+
+
 def share_cores() -> None:
     """Give this rank a thread for each core it was given, counting a shared core in part."""
-    node = MPI.COMM_WORLD.Split_type(MPI.COMM_TYPE_SHARED)
     mine = threads.usable_cores()
-    users = Counter(core for cores in node.allgather(mine) for core in cores)
-    node.Free()
+    users = Counter(core for cores in _machine().collect(mine) for core in cores)
     threads.set_default(max(int(sum(1 / users[core] for core in mine) + 1e-6), 1))

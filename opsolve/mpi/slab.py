@@ -1,9 +1,9 @@
 """One rank's share of a grid."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from mpi4py import MPI
@@ -16,6 +16,8 @@ from opsolve.core.operator import Operator
 from opsolve.kernels.jit import Array
 from opsolve.mpi import failure, ranks
 from opsolve.operators.spread import Halo, Spread
+
+T = TypeVar("T")
 
 failure.install_hook()
 ranks.share_cores()
@@ -54,8 +56,8 @@ class Slab:
         comm: Any = None,
     ) -> None:
         comm = MPI.COMM_WORLD if comm is None else comm
-        self.everyone = ranks.first_ranks(comm, comm.size) or team.ALONE
-        with failure.guarded():
+        self.everyone = ranks.everyone(comm)
+        with failure.together(self.everyone):
             self.grid, margin = as_grid(shape), as_count(margin, "margin", 1)
             height = self.grid[0]
             if counts is None:
@@ -67,7 +69,7 @@ class Slab:
                 raise ValueError("every rank must give Slab the same arguments")
         cuts = (0, *accumulate(busy))
         members = ranks.first_ranks(comm, len(busy))
-        self.idle, self._team = members is None, members or team.ALONE
+        self.idle, self._team = members is None, members
         if members is None:
             self.rows, self.window = slice(height, height), slice(max(height - margin, 0), height)
         else:
@@ -82,8 +84,18 @@ class Slab:
     @contextmanager
     def together(self) -> Iterator[None]:
         """Within this block, opsolve's functions act on the whole grid. Idle ranks must skip it."""
-        with failure.guarded(), team.joined(self._team):
+        if self._team is None:
+            raise ValueError("this rank has no rows: skip the block if slab.idle, or use slab.run")
+        with failure.together(self._team):
             yield
+
+    def run(self, work: Callable[[], T]) -> T | None:
+        """Call `work` within `together`. Idle ranks get None, or the others' exception."""
+        with team.joined(self.everyone), team.agreed():
+            if self.idle:
+                return None
+            with self.together():
+                return work()
 
     @property
     def halo(self) -> Operator:
