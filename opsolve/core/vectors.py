@@ -24,6 +24,7 @@ Scalars = Any
 _SMALL_BYTES = 1 << 16
 _HUGE_BYTES = 1 << 28  # Beyond this, idle buffers would decide whether a problem fits in memory.
 _CACHE_LINE = 64
+_FLOAT = np.dtype(float)
 _TILE = 256  # Columns' factors are repeated to about this length, so that loops vectorise.
 _buffers: ContextVar[dict[int, list[list[Any]]] | None] = ContextVar("buffers", default=None)
 
@@ -88,7 +89,12 @@ def _copy(start: int, stop: int, x: Array, out: Array) -> None:
 
 def reals(x: Array) -> Array:
     """The flat real view of a contiguous array."""
-    return x.reshape(-1).view(x.real.dtype) if x.dtype.kind == "c" else x.reshape(-1)
+    flat = x if x.ndim == 1 else x.reshape(-1)
+    return flat.view(x.real.dtype) if x.dtype.kind == "c" else flat
+
+
+def _real(x: Array, y: Array) -> bool:
+    return x.dtype is y.dtype is _FLOAT
 
 
 def _tile(y: Array) -> tuple[int, int, int]:
@@ -105,6 +111,9 @@ def _tiled(factors: Scalars, y: Array) -> Array:
 
 def axpby(a: Scalars, x: Array, b: Scalars, y: Array) -> Array:
     """Set y to a x + b y and return it. With a scalar b of zero, y is not read."""
+    if y.ndim == x.ndim == 1 and y.size <= kernels.BLOCK and type(a) is float and _real(x, y):
+        kernels.combine(0, y.size, a, x, float(b), y)  # On short vectors, calls are the cost.
+        return y
     flat = reals(y)
     if not (isinstance(a, np.ndarray) or isinstance(b, np.ndarray)):
         parallel(kernels.combine, flat.size, 1, float(a), reals(x), float(b), flat)
@@ -132,6 +141,10 @@ def blocks(size: int) -> int:
 
 
 def _sum(kernel: Kernel, x: Array, y: Array, *factors: float) -> float:
+    if x.ndim == y.ndim == 1 and x.size <= kernels.BLOCK and _real(x, y):
+        sums = np.empty(1)
+        kernel(0, 1, *factors, x, y, sums)
+        return team.current().total(sums.item())
     u, v = reals(x), reals(y)
     sums = np.empty(blocks(u.size))
     parallel(kernel, sums.size, kernels.BLOCK, *factors, u, v, sums)
@@ -155,8 +168,7 @@ def dot(x: Array, y: Array) -> Scalars:
 def norm(x: Array) -> Scalars:
     """The Euclidean norm, even where its square is out of range."""
     size = dot(x, x) ** 0.5
-    safe = (size > 1e-140) & (size < 1e140)
-    if safe.all() if x.ndim == 2 else safe:
+    if ((size > 1e-140) & (size < 1e140)).all() if x.ndim == 2 else 1e-140 < size < 1e140:
         return size
     unit = 2.0 ** np.frexp(largest(x))[1].clip(-1000, 1000)
     x = scaled(1 / unit, x, np.result_type(x, float))

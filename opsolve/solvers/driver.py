@@ -17,6 +17,7 @@ from opsolve.solvers.result import State, as_history
 from opsolve.solvers.stopping import Goal, Judge, Verdict
 
 T = TypeVar("T")
+_ORDER = list(Verdict)
 Method = Callable[[Scalars], Iterator[Step]]
 
 
@@ -29,6 +30,7 @@ class Controls:
     progress: bool | None = None
     stop: int | None = None
     stepwise: bool = False  # Whether `steps` yields its states.
+    earlier: tuple[tuple[float, ...], ...] = ()  # The history of the run that this one continues.
 
     @property
     def watched(self) -> bool:
@@ -64,34 +66,35 @@ def steps(
     maxiter = controls.stop if controls.maxiter is None else controls.maxiter
     if maxiter is None:
         maxiter = 1000 if goal.clustered else min(max(100 * unknowns, 10_000), 100_000)
-    history, size = [], None
+    history, size, watched = list(controls.earlier), None, controls.watched
     with closing(Progress(members.rank == 0 and controls.progress, goal.tol)) as progress:
-        iteration = 0
+        iteration, moved = len(history), False
         for step in method(live):
             if size is None or not pointwise:
                 size = measure(x)
             z = abs(step.gradient) if step.z is None else step.factor * measure(step.z)
             scalars = step.gradient, step.residual, step.rho, step.theta, step.lost
-            columns = _by_column(live, size, z, *scalars)
-            for k, (judge, column) in enumerate(zip(judges, columns, strict=True)):
-                if judge.verdict is None:
-                    judge.judge(*column)
-                if judge.verdict is not None and isinstance(live, np.ndarray):
-                    live[k] = 0
-            error = max((judge.error for judge in judges), default=0.0)
-            if iteration:
-                norms = step.gradient, step.residual, math.nan if pointwise else size
-                history.append((error, *(_overall(unit * norm) for norm in norms)))
+            norms = unit * step.gradient, unit * step.residual, unit * size
+            if isinstance(live, np.ndarray):
+                _judge_columns(judges, live, size, z, *scalars)
+                error, done = max((judge.error for judge in judges), default=0.0), not live.any()
+                gradient, residual, length = map(_overall, norms)
+            else:
+                judges[0].judge(size, z, *scalars)
+                error, done = judges[0].error, judges[0].verdict is not None
+                gradient, residual, length = norms
+            if moved:
+                history.append((error, abs(gradient), residual, math.nan if pointwise else length))
                 progress.update(iteration, error)
-            if iteration and controls.watched:
+            if moved and watched:
                 state = State(solution(), iteration, *history[-1][:3])
                 if controls.callback is not None:
                     controls.callback(state)
                 if controls.stepwise:
                     yield state
-            if iteration in (maxiter, controls.stop) or all(judge.verdict for judge in judges):
+            if iteration in (maxiter, controls.stop) or done:
                 break
-            iteration += 1
+            iteration, moved = iteration + 1, True
             del step  # Its vector can then be reused.
     unfinished = Verdict.STOPPED if iteration == controls.stop else Verdict.MAXITER
     verdicts = [judge.verdict or unfinished for judge in judges]
@@ -114,13 +117,14 @@ def finished(run: Generator[Any, None, T]) -> T:
         return end.value
 
 
-def _by_column(live: Scalars, *values: Scalars) -> list:
-    if not isinstance(live, np.ndarray):
-        return [values]
+def _judge_columns(judges: list[Judge], live: Array, *values: Scalars) -> None:
     table = np.empty((len(values), live.size))
     for row, value in zip(table, values, strict=True):
         row[:] = value
-    return table.T.tolist()
+    for k, (judge, column) in enumerate(zip(judges, table.T.tolist(), strict=True)):
+        if judge.verdict is None:
+            judge.judge(*column)
+            live[k] = judge.verdict is None
 
 
 def _overall(norms: Scalars) -> float:
@@ -128,4 +132,4 @@ def _overall(norms: Scalars) -> float:
 
 
 def worst(verdicts: list[Verdict]) -> Verdict:
-    return max(verdicts, key=list(Verdict).index, default=Verdict.CONVERGED)
+    return max(verdicts, key=_ORDER.index, default=Verdict.CONVERGED)

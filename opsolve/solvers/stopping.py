@@ -50,6 +50,7 @@ class Goal:
     unit: float = float(np.finfo(float).eps)  # The operators' rounding unit.
     clustered: bool = False  # The preconditioner leaves no eigenvalue far below the others.
     least: float = 0.0  # A lower bound on the eigenvalues.
+    conjugate: bool = False  # The iterates are those of CG with no preconditioner.
     # Measures the rounding error of z, for an r (in CG, an x) of norm 1.
     jitter: Callable[[], float] | None = None
 
@@ -69,10 +70,14 @@ class Spectrum:
         self.steps += 1
 
     def refresh(self) -> None:
-        # Bisection on the Golub-Kahan form finds even a tiny singular value to full precision.
-        k, entries = self.steps, np.divide(self._entries[:-1], self.high)
-        low = dstebz(np.zeros(2 * k), entries, 3, 0, 0, k + 1, k + 1, 1e-22, "E")[1][0]
-        self.low, self.refreshed = max(float(low), 1e-20) * self.high, k
+        # Bisection on the Golub-Kahan form finds even a tiny singular value to three digits.
+        k, low, slack = self.steps, self.low / self.high, math.inf
+        entries = np.array(self._entries[:-1]) / self.high
+        while k > 1 and slack > 3e-3 * low > 1e-22:
+            slack = 1e-3 * low
+            low = dstebz(np.zeros(2 * k), entries, 3, 0, 0, k + 1, k + 1, slack, "E")[1].item(0)
+            low = max(low, slack)
+        self.low, self.refreshed = max(low, 1e-20) * self.high, k
 
 
 class Judge:
@@ -82,7 +87,7 @@ class Judge:
         self.goal, self.error = goal, math.inf
         self._spectrum, self._unknowns = Spectrum(), unknowns
         self.verdict: Verdict | None = None
-        self._lost = False
+        self._lost, self._smoothed = False, math.inf
         self._peak, self._best, self._best_at, self._stretch = 0.0, math.inf, -1, 0.0
 
     def judge(
@@ -108,8 +113,11 @@ class Judge:
         if gradient < self._best:
             self._best, self._best_at = gradient, spectrum.steps
         self._peak, self._lost = max(self._peak, x), lost
-        if gradient:  # How far the preconditioner's root lengthens a vector; 1 without one.
-            self._stretch = max(self._stretch, z / gradient)
+        if z > self._stretch * gradient:  # How far M's root lengthens a vector; 1 without one.
+            self._stretch = z / gradient
+        # The shortest gradient in the Krylov space bounds CG's error too (Meurant and Tichy).
+        conjugate = self.goal.conjugate and z > 0
+        self._smoothed = z / math.hypot(1, z / self._smoothed) if conjugate else z
         rule = self._trusting if self.goal.clustered else self._wary
         sizes = (self.goal.span or x or math.ulp(0)), z, gradient, residual
         # `low` only falls, so an old value is enough to tell that the goal is not yet met.
@@ -131,26 +139,23 @@ class Judge:
         low, high = max(spectrum.low, known), spectrum.high
         normal = math.isnan(residual)
         misfit = math.inf if normal else self._stretch * residual
-
-        def bound(sigma: float) -> float:
-            """The relative error, if no singular value is below sigma."""
-            return min(z / sigma, misfit) / sigma / size
-
         # `floor` is the rounding error of z, and `noise` the error that rounding leaves in x.
         storage = goal.unit * self._peak
         floor = storage * high * high if normal else goal.unit * high * misfit
         if goal.jitter and z < 1e7 * floor:
             # Some operators round far more than that, and a preconditioner can hide it.
             floor = max(floor, goal.jitter() * (self._peak if normal else residual))
-        floor = max(floor, self._lost * z)
-        noise = (storage * high + floor / low) / low / size
-        self.error = _SAFETY * bound(low)
+        floor = max(floor, z) if self._lost else floor
+        # The relative error if no singular value is below `low`, and if none is below `hidden`.
+        likely, hidden = min(z / low, misfit) / low / size, max(high / VISIBLE, known)
+        certain = min(self._smoothed / hidden, misfit) / hidden / size
+        self.error = min(_SAFETY * likely, certain) if hidden == known else _SAFETY * likely
         idle = spectrum.steps - self._best_at
         # Exact arithmetic would end after as many steps as there are unknowns.
         stalled = idle > 10 + spectrum.steps // 4 or spectrum.steps == self._unknowns
         spent = z <= (100 if stalled else 4) * floor or misfit <= high * storage
-        shown = bound(max(high / VISIBLE, known)) <= LEEWAY * goal.tol
-        if not (spent or (shown and self.error <= goal.tol)):
+        if not (spent or (certain <= LEEWAY * goal.tol and self.error <= goal.tol)):
             return None
-        self.error = max(bound(low) if spent else self.error, noise)
+        noise = (storage * high + floor / low) / low / size
+        self.error = max(likely if spent else self.error, noise)
         return Verdict.CONVERGED if self.error <= LEEWAY * goal.tol else Verdict.ROUNDING

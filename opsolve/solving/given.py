@@ -1,5 +1,8 @@
 """A user's own preconditioning, and checks that keep it or rounding from misleading a solve."""
 
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 
 from opsolve.core import vectors
@@ -7,6 +10,13 @@ from opsolve.core.dottest import random_vector, verify_adjoints
 from opsolve.core.operator import Operator
 from opsolve.kernels.jit import Array
 from opsolve.solving.choice import Choice
+
+
+@dataclass(frozen=True, eq=False)
+class Shortcut(Choice):
+    """An S that vouches for the problem it was `_made_for`, and has a `_fused` start."""
+
+    S: Any = None
 
 
 def users_choice(
@@ -23,7 +33,8 @@ def users_choice(
             )
         verify_adjoints(S, "postconditioner")
         # Any method on B S, mapped back by S, is that method with M = S S^H.
-        return Choice.of(S, "user", "as asked")
+        choice = Choice.of(S, "user", "as asked")
+        return Shortcut(**vars(choice), S=S) if hasattr(S, "_fused") else choice
     if isinstance(M, Operator):
         u, v = _random(M, 0), _random(M, 1)
         Mu, Mv = M._apply_flat(u), M._apply_flat(v)

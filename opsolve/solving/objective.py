@@ -60,6 +60,11 @@ class Objective:
             return self.G @ Mask(~self.picks.known)
         return algebra.stack([self.fit, math.sqrt(self.lam) * self.G])
 
+    @cached_property
+    def least(self) -> float:
+        """A lower bound on the eigenvalues of B^H B, from the terms that weigh every cell."""
+        return 0.0 if self.exact else _least(self.B)
+
     def flat(self, x: Array) -> Array:
         """A view of x as a solver's vector."""
         return x.reshape(self.A.shape[1], *x.shape[len(self.A.in_shape) :])
@@ -103,6 +108,19 @@ class Objective:
         r[: len(misfit)] = misfit
         vectors.axpby(math.sqrt(self.lam), penalty, 0, r[len(misfit) :])
         return r
+
+
+def _least(term: Operator) -> float:
+    if isinstance(term, algebra.Identity):
+        return 1.0
+    if isinstance(term, algebra.Stack):
+        return sum(map(_least, term._parts))
+    if isinstance(term, algebra.Scaled):
+        return abs(term._factor) * abs(term._factor) * _least(term._parts[0])
+    if not term._picks_entries or team.current().size > 1 or term.shape[0] < term.shape[1]:
+        return 0.0
+    squares = term._column_squares()
+    return float(squares.min()) if squares is not None and squares.size else 0.0
 
 
 @dataclass(frozen=True, eq=False)

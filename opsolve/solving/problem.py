@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Generator
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -152,8 +152,10 @@ class Problem:
     def _choice(self) -> Choice:
         """The preconditioner, other than multigrid."""
         choice = self._asked or choose(self.objective, self._plan.note if self._plan else "")
+        if isinstance(choice, given.Shortcut) and not choice.S._made_for(self.objective):
+            choice = Choice(choice.M, choice.name, choice.note)
         if choice.M is None:
-            return replace(choice, least=self.objective.lam * self.objective.ridge)
+            return replace(choice, least=self.objective.least)
         if self.objective.exact and self.objective.picks is not None:
             unknown = Mask(~self.objective.picks.known)
             return replace(choice, M=unknown @ choice.M @ unknown)
@@ -168,30 +170,54 @@ class Problem:
         controls: Controls,
         kept: np.dtype,
     ) -> Generator[State, None, Result]:
-        objective, grid = self.objective, self.grid
-        method = ("cg" if grid else "cgls") if self.method == "auto" else self.method
+        objective, grid, origin = self.objective, self.grid, x0
         choice = Choice(None, "multigrid", grid.note, grid.clustered) if grid else self._choice
-        fused = grid.fused(data, x0, centre) if grid and method == "cg" else None
-        start = fused or self._plain(data, x0, centre, method)
-        unit = goal.unit * choice.condition
-        goal = replace(goal, unit=unit, clustered=choice.clustered, least=choice.least)
-        audited = self._asked is not None and choice.M is not None
-        if choice.condition == 1 and not choice.clustered:
-            back = start.operator if method == "cg" else start.operator.H
-            goal = replace(goal, jitter=cache(lambda: given.jitter(back, start.preconditioner)))
 
         def finish(x: Array) -> Array:
-            return grid.least(x, centre if x0 is None else x0) if grid else x
+            return grid.least(x, centre if origin is None else origin) if grid else x
 
-        x, outcome = yield from _run(method, start, goal, controls, finish, kept)
-        if audited and outcome.verdict is Verdict.CONVERGED:
+        while True:
+            method, start, vouched = self._begin(choice, data, x0, centre, controls)
+            aim = _aim(goal, choice, method, start)
+            x, outcome = yield from _run(method, start, aim, controls, finish, kept)
+            if outcome.verdict is Verdict.CONVERGED and not vouched:
+                outcome = self._audit(data, x, method, aim, outcome)
+            if outcome.verdict is not Verdict.ROUNDING or x0 is None or origin is None:
+                break
+            # A start that dwarfs the solution leaves rounding errors of its own size: go on anew.
+            size, last, first = (
+                vectors.norm(objective.flat(vectors.copy(np.broadcast_to(v, x.shape))))
+                for v in (x, x0, origin)
+            )
+            if not vectors.anywhere(size < 0.01 * last):
+                break
+            x0 = x * (size > 1e-13 * first)
+            controls = replace(controls, earlier=tuple(outcome.history.tolist()))
+        return self._result(x.astype(kept, copy=False), outcome, goal.tol, method, choice)
+
+    def _begin(
+        self, choice: Choice, data: Array, x0: Array | None, centre: float, controls: Controls
+    ) -> tuple[str, Start, bool]:
+        """The method, its start, and whether our own levels vouch for the answer."""
+        grid, auto, fused = self.grid, self.method == "auto", None
+        if grid and (auto or self.method == "cg"):
+            fused = grid.fused(data, x0, centre)
+        elif auto and controls.stop is None and isinstance(choice, given.Shortcut):
+            fused = choice.S._fused(self.objective, data, x0, centre) if choice.clustered else None
+        method = ("cg" if grid or fused else "cgls") if auto else self.method
+        return method, fused or self._plain(data, x0, centre, method), bool(grid or fused)
+
+    def _audit(self, data: Array, x: Array, method: str, goal: Goal, outcome: Outcome) -> Outcome:
+        """Check a claim of convergence that a user's M, or CG's rounding, could have misled."""
+        objective = self.objective
+        if self._asked is not None and self._asked.M is not None:
             residual = objective.residual(data, x)
             error = 10 * goal.tol + 100 * goal.unit
             if not given.stationary(objective.B, residual, objective.flat(x), error):
-                outcome = outcome._replace(verdict=Verdict.BREAKDOWN, error=math.inf)
-        if method == "cg" and not grid and outcome.verdict is Verdict.CONVERGED:
-            outcome = self._second_opinion(data, x, replace(goal, jitter=None), outcome)
-        return self._result(x.astype(kept, copy=False), outcome, goal.tol, method, choice)
+                return outcome._replace(verdict=Verdict.BREAKDOWN, error=math.inf)
+        if method == "cg":
+            return self._second_opinion(data, x, replace(goal, jitter=None), outcome)
+        return outcome
 
     def _second_opinion(self, data: Array, x: Array, goal: Goal, outcome: Outcome) -> Outcome:
         """Look for errors that rounding hides from CG, by a few steps of CGLS from its answer."""
@@ -229,6 +255,22 @@ class Problem:
             note=choice.note,
             history=end.history,
         )
+
+
+def _aim(goal: Goal, choice: Choice, method: str, start: Start) -> Goal:
+    """The goal, with what is known of this iteration."""
+    M, jitter = start.preconditioner, []
+
+    def measured() -> float:
+        if not jitter:
+            jitter.append(given.jitter(start.operator if method == "cg" else start.operator.H, M))
+        return jitter[0]
+
+    return Goal(
+        *(goal.tol, goal.span, goal.unit * choice.condition, choice.clustered, choice.least),
+        conjugate=M is None and method in ("cg", "cgls", "lsqr"),
+        jitter=measured if choice.condition == 1 and not choice.clustered else None,
+    )
 
 
 def _run(

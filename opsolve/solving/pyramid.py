@@ -1,22 +1,25 @@
 """An explicit post-conditioner from multigrid's levels."""
 
+import copy
 import itertools
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from opsolve.core import vectors
-from opsolve.core.dottest import verify_adjoints
+from opsolve.core.dottest import random_vector, verify_adjoints
 from opsolve.core.foreign import asoperator
 from opsolve.core.operator import Operator
 from opsolve.kernels.jit import Array
+from opsolve.operators.pointwise import Diagonal
 from opsolve.preconditioners.multigrid import hierarchy
 from opsolve.preconditioners.multigrid.equations import Chart
 from opsolve.preconditioners.multigrid.layout import by_parts
 from opsolve.solving.grids import GridPlan
-from opsolve.solving.objective import Objective
+from opsolve.solving.objective import Objective, Start
 from opsolve.solving.picks import as_picks
 from opsolve.solving.request import as_request
 
@@ -33,7 +36,7 @@ class _Coarse:
         self._packing, self._scale = chart.packing, levels[0].scale
         self._transfers = [level.transfer for level in levels if level.transfer is not None]
         self._roots = [_inverse_root(level.matrix.diagonal()) for level in levels[1:]]
-        self.size = sum(map(len, self._roots))
+        self.size, self.matrix = sum(map(len, self._roots)), chart.matrix
 
     def _pieces(self, z: Array) -> list[Array]:
         return np.split(z, list(itertools.accumulate(map(len, self._roots))))[:-1]
@@ -59,6 +62,30 @@ class _Coarse:
         ):
             packed = transfer.restrict(packed)
             np.multiply(packed, root, out=piece)
+
+
+class _Gram(Operator, native=True):
+    """`S S^H` on one chart's packed vectors, in one pass down the levels and one up."""
+
+    def __init__(self, coarse: _Coarse) -> None:
+        super().__init__(coarse.matrix.in_shape, coarse.matrix.in_shape)
+        roots = [_inverse_root(coarse.matrix.diagonal()), *coarse._roots]
+        self._inverses = [Diagonal(root * root) for root in roots]
+        self._transfers, self._scale = coarse._transfers, coarse._scale
+        self._scaling = Diagonal(self._scale) if self._scale.size else None
+
+    def forward(self, x: Array, depth: int = 0) -> Array:
+        z = self._inverses[depth]._apply(x)
+        if depth < len(self._transfers):
+            transfer, scaling = self._transfers[depth], None if depth else self._scaling
+            coarser = transfer.restrict(x if scaling is None else scaling._apply(x))
+            transfer.prolong(
+                self.forward(coarser, depth + 1), self._scale[: 0 if depth else None], z
+            )
+        return z
+
+    def adjoint(self, y: Array) -> Array:
+        return self.forward(y)
 
 
 class Pyramid(Operator, native=True):
@@ -89,13 +116,45 @@ class Pyramid(Operator, native=True):
         if isinstance(plan.stencils, str):
             raise ValueError(f"no pyramid can be built: {plan.note}")
         self._clusters, equations = plan.clustered and picks is not None, plan.setup.equations
-        terms, shape = equations.terms, equations.active.shape
+        self._plan, self._coarse = plan, list(map(_Coarse, equations.charts))
+        self._ends = np.cumsum([equations.active.size, *(part.size for part in self._coarse)])
+        super().__init__(int(self._ends[-1]), equations.active.shape)
+
+    @cached_property
+    def _finest(self) -> Array:
+        terms = self._plan.setup.equations.terms
         diagonal = terms.factor * terms.couplings.spread(terms.couplings.diagonal)
         diagonal = diagonal if terms.weights is None else diagonal + terms.weights
-        self._finest = np.where(diagonal > 0, diagonal, diagonal.max() or 1) ** -0.5
-        self._coarse = list(map(_Coarse, equations.charts))
-        self._ends = np.cumsum([diagonal.size, *(part.size for part in self._coarse)])
-        super().__init__(int(self._ends[-1]), shape)
+        return np.where(diagonal > 0, diagonal, diagonal.max() or 1) ** -0.5
+
+    def _made_for(self, objective: Objective) -> bool:
+        """Whether this is S's own problem. For any other, S may leave small eigenvalues."""
+        own = self._plan.objective
+        if own.picks is None or objective.picks is None or own.G is None or objective.G is None:
+            return False
+        if own.lam != objective.lam or own.G.shape != objective.G.shape:
+            return False
+        if own.G is not objective.G:
+            probe = random_vector(np.random.default_rng(0), own.G.shape[1])
+            if not np.array_equal(own.G.matvec(probe), objective.G.matvec(probe)):
+                return False
+        return np.array_equal(own.picks.weights, objective.picks.weights)
+
+    def _fused(
+        self, objective: Objective, data: Array, x0: Array | None, centre: float
+    ) -> Start | None:
+        """A start for CG on the packed cells, for S's own problem."""
+        plan = copy.copy(self._plan)
+        plan.objective = objective
+        if not (plan.setup.pinned is plan.unreached is None):
+            return None
+        if len(self._coarse) == 1:  # The plan is ours alone, so S S^H may replace its cycle.
+            vars(plan.setup.equations.charts[0])["multigrid"] = self._gram
+        return plan.fused(data, x0, centre)
+
+    @cached_property
+    def _gram(self) -> Operator:
+        return _Gram(self._coarse[0])
 
     def _expand(self, z: Array) -> Array:
         finest, *rest = np.split(z, self._ends[:-1])
