@@ -6,7 +6,7 @@ fill, over all channels and a small neighbourhood, varies least in that directio
 
 import math
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 from itertools import combinations_with_replacement, product
 
 import numpy as np
@@ -105,7 +105,8 @@ class Edges:
         """The operator for these weights, on the pixels that are not ignored."""
         key = None if ignored is None else ignored.tobytes()
         if key not in self._domains:
-            base = regularizers.blend(self._shape, self._steps, ignored, _BENDING, _STRETCHING)
+            make = partial(regularizers.blend, bending=_BENDING, stretching=_STRETCHING)
+            base = regularizers.on_domain(make, self._shape, self._steps, ignored)
             free = np.ones(self._shape, bool) if ignored is None else ~ignored
             cut = [np.flatnonzero(~_clear(free, way)) for way in self._ways.tolist()]
             self._domains[key] = base, couplings_of(base, np.finfo(float).eps.item()), cut

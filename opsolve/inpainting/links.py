@@ -66,7 +66,7 @@ class Links(Operator, native=True):
         listed = self._plain.offsets, self._directions, -self._directions
         plain = self._plain.on(np.unique(np.vstack(listed), axis=0))
         parts = plain.offsets, plain.classes, plain.values, plain.sums, plain.periodic
-        return _Linked(*parts, plain.probed, links=self)
+        return _Linked(*parts, plain.probed, links=self, plain=plain)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,8 +74,17 @@ class _Linked(Couplings):
     """The base's couplings, to which the links are added only in the chunks that are solved for."""
 
     links: Links = field(kw_only=True)
+    plain: Couplings = field(kw_only=True)
+
+    @cached_property
+    def is_mild(self) -> bool:
+        return self.plain.is_mild
+
+    def joins_all(self) -> bool:
+        return self.plain.joins_all()
 
     def refined(self, kinds: Array, table: Array, packing: Packing) -> tuple[Array, Array]:
+        kinds, table = self.plain.refined(kinds, table, packing)
         links, layout = self.links, packing.layout
         found: dict[Any, tuple[int, int]] = {}
         for d, (way, shift) in enumerate(zip(links._directions, links._shifts, strict=True)):

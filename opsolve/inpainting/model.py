@@ -12,8 +12,9 @@ import numpy as np
 from opsolve.core.checks import as_amount, as_choice
 from opsolve.core.operator import Operator
 from opsolve.inpainting import domain, edges, pixels, variation
+from opsolve.inpainting.coasts import REACH
 from opsolve.inpainting.planes import Plane
-from opsolve.inpainting.regularizers import ADAPTIVE, NAMED, REACH, as_regularizer, relative_steps
+from opsolve.inpainting.regularizers import ADAPTIVE, NAMED, as_regularizer, relative_steps
 from opsolve.kernels.jit import Array
 from opsolve.operators.pointwise import Mask
 from opsolve.selection.record import Selection
@@ -112,10 +113,10 @@ class Model:
             ]
             return [r.x.reshape(-1, 1) for _, r, _ in trial._in_rounds(parts, lam, None, stacked)]
 
-        def guess(plain: Selection) -> float:
+        def guess(lam: float, noise: float) -> float:
             if self._name == "tv":
-                return 0.3 * (plain.noise or 0) / max(plane.span for plane in planes)
-            return 2 * plain.value
+                return 0.3 * noise / max(plane.span for plane in planes)
+            return max(2 * lam, 0.05) if self._name == "edge" else lam
 
         return refits.by_refitting(requests, fit, guess), None
 

@@ -1,7 +1,6 @@
 """The regularisers that `inpaint` knows by name."""
 
 import math
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -11,13 +10,12 @@ from numpy.typing import ArrayLike
 from opsolve.core.algebra import stack
 from opsolve.core.checks import Shape, as_choice
 from opsolve.core.operator import Operator
+from opsolve.inpainting.coasts import Coastal, Make
 from opsolve.kernels.jit import Array
 from opsolve.operators.derivatives import Gradient, Hessian, Laplacian, as_steps
 from opsolve.operators.function import Function
 from opsolve.operators.pointwise import Mask
 from opsolve.solving.request import on_grid
-
-REACH = 2  # No named regulariser joins pixels that are more steps apart.
 
 
 def inside(G: Operator, ignored: Array | None) -> Operator:
@@ -54,7 +52,7 @@ def blend(
 
 _tension = partial(blend, bending=0.75, stretching=0.25)
 
-NAMED: dict[str, Callable[..., Operator]] = {
+NAMED: dict[str, Make] = {
     "harmonic": _harmonic,
     "biharmonic": _biharmonic,
     "thin-plate": _thin_plate,
@@ -72,13 +70,18 @@ def relative_steps(spacing: ArrayLike | None, ndim: int) -> list[float]:
     return [step / min(steps) for step in steps]
 
 
+def on_domain(make: Make, shape: Shape, steps: list[float], ignored: Array | None) -> Operator:
+    """One of these regularisers, on the pixels that are not ignored."""
+    return make(shape, steps, None) if ignored is None else Coastal(make, steps, ignored)
+
+
 def as_regularizer(
     regularizer: Any, shape: Shape, spacing: ArrayLike | None, ignored: Array | None = None
 ) -> Operator:
     """The operator for a name, or the user's own, on the pixels that are not ignored."""
     if isinstance(regularizer, str):
         make = NAMED[as_choice(regularizer, "regularizer", NAMED)]
-        return make(shape, relative_steps(spacing, len(shape)), ignored)
+        return on_domain(make, shape, relative_steps(spacing, len(shape)), ignored)
     if spacing is not None:
         raise ValueError("spacing applies to named regularizers; build it into your operator")
     G = inside(on_grid(regularizer, "regularizer", shape), ignored)

@@ -87,11 +87,15 @@ class _Run:
         penalty: Penalty | None,
     ) -> None:
         self.first, self.tol, self.bounds, self.penalty = first, tol, bounds, penalty
-        self.unit = unit = span or vectors.largest(first.x.ravel()) or 1.0
+        clipped = first.x if bounds is None else np.clip(first.x, *bounds)
+        self.unit = unit = (
+            span or max(map(vectors.largest, map(np.ravel, (first.x, clipped)))) or 1.0
+        )
         base, self.problem, self.span = problem.objective, problem, span and 1.0
         self.base = base if base.prior is None else replace(base, prior=base.prior / unit)
         self.data = (base.A @ data if isinstance(base.A, Mask) else data) / unit
         self.x, self.trend, self.stalls = first.x / unit, Trend(tol), 0
+        self.careful = False
         self.barrier: Barrier | None = None
         self.rows: RobustRows | None = None
         if loss is not None:
@@ -99,6 +103,11 @@ class _Run:
             self.rows = RobustRows(
                 threshold, self.base.misfit(self.data, self.x), _responds(base.fit)
             )
+
+    @property
+    def _size(self) -> Array:
+        """What errors are relative to: x, unless the bounds take all of it to zero."""
+        return self.x if self.span else np.abs(self.x) + 1e-9
 
     def confine(self) -> bool:
         """Move x inside the bounds, if that takes more than a clip."""
@@ -116,6 +125,8 @@ class _Run:
             bounds, self.x, free, lambda d: vectors.norm(B.matvec(d.ravel())) ** 2
         )
         self.x, self.trend = self.barrier.start, Trend(self.tol)
+        if self.rows is not None:
+            self.rows.restart()
         return True
 
     def advance(self) -> float:
@@ -123,7 +134,7 @@ class _Run:
         base, x, barrier = self.base, self.x, self.barrier
         residual, limit = self._reweigh(), 1.0
         damping = None if barrier is None else barrier.damping
-        correction = Correction(self.problem, damping)
+        correction = Correction(self.problem, damping, self.careful)
         if barrier is None:
             change = correction.solve(residual, None, 0.3 if self.penalty else 1e-2)
         else:
@@ -143,7 +154,9 @@ class _Run:
         if self.penalty is not None:
             error = max(self.penalty.error, barrier.gap if barrier else 0)
         else:
-            error = self.trend.remaining(relative(change, self.x, self.span))
+            error = self.trend.remaining(relative(change, self._size, self.span))
+        if correction.hasty and (error <= self.tol or self.stalls):
+            self.careful, error = True, 2 * self.tol  # Only a careful round may end the run.
         return error if correction.reliable and (length > 0.3 or not barrier) else math.inf
 
     def _reweigh(self) -> Array:
@@ -167,7 +180,7 @@ class _Run:
         x, result = self.x * self.unit, self.first
         if self.bounds is not None:
             if self.barrier is not None and error <= self.tol and self.penalty is None:
-                size = self.span or float(np.linalg.norm(self.x)) / math.sqrt(x.size)
+                size = self.span or float(np.linalg.norm(self._size)) / math.sqrt(x.size)
                 self.barrier.snap(x, self.bounds, self.tol * size)
             np.clip(x, *self.bounds, out=x)
         if self.base.exact and self.base.picks is not None:

@@ -6,31 +6,44 @@ from collections.abc import Callable
 import numpy as np
 
 from opsolve.core import algebra, vectors
+from opsolve.core.dottest import random_vector
 from opsolve.core.operator import Operator
 from opsolve.kernels.jit import Array
 from opsolve.operators.pointwise import Diagonal
 from opsolve.solvers import driver, methods
 from opsolve.solvers.driver import Controls
 from opsolve.solvers.stopping import Goal
+from opsolve.solving import dense
 from opsolve.solving.problem import Problem
 
 _QUIET = Controls(progress=False)
+_SVD_WORK = 1e8
 
 
 class Correction:
-    """Minimises `|B d - residual|^2 + sum damping d^2 - 2 <force, d>` for a problem's B."""
+    """Minimises `|B d - residual|^2 + sum damping d^2 - 2 <force, d>` for a problem's B.
 
-    def __init__(self, problem: Problem, damping: Array | None = None) -> None:
+    Unless it is `careful`, a large damped problem without multigrid is solved in haste: CG then
+    stops before it could have found a direction that B barely sees.
+    """
+
+    def __init__(self, problem: Problem, damping: Array | None, careful: bool) -> None:
         self._B, self._damping, grid = problem.objective.B, damping, problem.grid
         self._system: tuple[Operator, Operator, Callable, Callable] | None = None
+        self.hasty = False
         self.reliable = True  # Whether the last solve got at least its leading digit right.
         if grid is None or grid.setup.pinned is not None or len(grid.setup.equations.charts) > 1:
+            if damping is not None and not careful and dense.work(problem.objective) > _SVD_WORK:
+                self.hasty = True
+                N, M = self._B.H @ self._B + Diagonal(damping), _jacobi(self._B, damping)
+                self._system = N, M, np.ravel, lambda v: v.reshape(N.in_shape)
+                return
             self._roots = None if damping is None else np.sqrt(damping)
             rows = [self._B] if self._roots is None else [self._B, Diagonal(self._roots)]
             self._plain = Problem(algebra.stack(rows), None, 0.0)
             return
         (chart,) = grid.setup.equations.charts
-        packing, self._clustered = chart.packing, grid.clustered
+        packing = chart.packing
         if damping is not None:
             chart, packed = copy.copy(chart), packing.pack(damping)
             chart.matrix = chart.matrix.plus(packed)
@@ -67,3 +80,12 @@ class Correction:
         )
         self.reliable = outcome.error < 0.5
         return unpack(d)
+
+
+def _jacobi(B: Operator, damping: Array) -> Operator:
+    """The inverse of the damped normal operator's diagonal, or of an average in its place."""
+    squares = B._column_squares()
+    if squares is None:
+        probe = random_vector(np.random.default_rng(0), B.shape[1])
+        squares = np.asarray(vectors.norm(B.matvec(probe)) ** 2 / len(probe))
+    return Diagonal(vectors.ratio(1.0, squares + damping))

@@ -53,9 +53,14 @@ class RobustRows:
     """
 
     def __init__(self, threshold: float | None, misfit: Array, counted: Array) -> None:
-        self._counted, self._estimates = counted, _ESTIMATES if threshold is None else 0
+        self._counted, self._is_given = counted, threshold is not None
         self._least = 1e-8 * vectors.largest(misfit) or np.finfo(float).tiny ** 0.5
-        self.threshold, self._dual = threshold or 0.0, np.zeros(misfit.shape)
+        self.threshold, self._dual = threshold or self._least, np.zeros(misfit.shape)
+        self.restart()
+
+    def restart(self) -> None:
+        """Let the threshold follow the residual for some more rounds."""
+        self._estimates = 0 if self._is_given or not self._counted.any() else _ESTIMATES
 
     def weigh(self, misfit: Array) -> tuple[Array, Array]:
         """Each row's factor on its weight, and the residual that goes with it."""

@@ -11,7 +11,7 @@ import numpy as np
 from opsolve.kernels.jit import Array
 from opsolve.selection import scores
 from opsolve.selection.record import Selection
-from opsolve.selection.rules import Auto, LCurve, Rule
+from opsolve.selection.rules import GCV, Auto, LCurve, Rule
 from opsolve.selection.scan import Measures, Scan, Score, least
 from opsolve.selection.subject import Subject, squares
 from opsolve.solvers.driver import Controls, finished
@@ -27,6 +27,7 @@ TRIAL_TOL = 3e-3
 _OUTLYING = 5 / 0.6745  # Five robust deviations, in medians of the magnitude.
 _NUDGE = 0.5  # The probes' size, in deviations of the noise; it must exceed the fits' errors.
 _MOST_FITS = 16
+_SURCHARGE = 1.01
 
 
 def without_outliers(requests: Sequence[Request]) -> list[Request]:
@@ -35,7 +36,7 @@ def without_outliers(requests: Sequence[Request]) -> list[Request]:
     quick: Any = {**robust, "controls": Controls(20, progress=False)}
     screened = list(requests)
     for _ in range(2):  # The first lam is too large, as the outliers are still in.
-        lam, screened = _pilot(screened).value, []
+        lam, screened = _pilot(screened, Auto()).value, []
         for request in requests:
             subject, x = subject_of(request), finished(replace(request, lam=lam, **quick).steps()).x
             sizes = np.abs(subject.weighted(subject.data) - subject.fit.matmat(_flat(subject, x)))
@@ -51,23 +52,29 @@ def _flat(subject: Subject, x: Array) -> Array:
     return x.reshape(subject.unknowns, -1)
 
 
-def _pilot(requests: Sequence[Request]) -> Selection:
-    """The default choice for the plain problem, with its estimate of the noise."""
-    return choose_lam([replace(request, rule=Auto(), nonlinear=None) for request in requests])[0]
+def _pilot(requests: Sequence[Request], rule: Rule) -> Selection:
+    """A choice for the plain problem."""
+    return choose_lam([replace(r, rule=rule, noise=None, nonlinear=None) for r in requests])[0]
 
 
 def by_refitting(
-    requests: Sequence[Request], fit: Fit, guess: Callable[[Selection], float]
+    requests: Sequence[Request], fit: Fit, guess: Callable[[float, float], float]
 ) -> Selection:
-    """Run the first request's rule on whole fits. `guess` makes a first lam of the plain choice."""
+    """Run the first request's rule on whole fits.
+
+    `guess` gives the first lam to try, from the plain problem's lam and a rough noise level.
+    """
     rule = requests[0].rule
     assert isinstance(rule, Rule)
     if isinstance(rule, LCurve):
         raise ValueError("a regularizer that adapts to x has no L-curve; use 'auto', 'gcv' or 'cv'")
-    pilot, subjects = _pilot(requests), [subject_of(request) for request in requests]
-    if not pilot.noise:
+    pilot, subjects = _pilot(requests, GCV()), [subject_of(request) for request in requests]
+    # GCV's estimate of the noise collapses if it all but interpolates; its score does not.
+    least_error = math.sqrt(np.nan_to_num(pilot.scores[least(pilot.scores)]))
+    noise = requests[0].noise or max(pilot.noise or 0, 0.3 * least_error)
+    if not least_error > 1e-10 * max(np.abs(subject.b).max() for subject in subjects):
         return pilot  # Every lam fits the data exactly.
-    search: Any = partial(Refits, fit, len(requests), guess(pilot), _NUDGE * pilot.noise)
+    search: Any = partial(Refits, fit, len(requests), guess(pilot.value, noise), _NUDGE * noise)
     if isinstance(rule, Auto):
         rule = _Predictive(probes=rule.probes, seed=rule.seed)
     return rule.choose(search, subjects, requests[0].noise)[0]
@@ -78,8 +85,13 @@ class _Predictive(Auto):
 
     def choose(self, search: Any, subjects: Sequence[Subject], noise: float | None) -> Any:
         scan = self._scan(search, subjects, noise)
-        score = scores.gcv if noise is None else partial(scores.upre, noise=noise)
-        return scan.record("upre" if noise else "gcv", scan.best(score), score, noise), []
+        score = _guarded_gcv if noise is None else partial(scores.upre, noise=noise)
+        return scan.record("upre" if noise else "guarded gcv", scan.best(score), score, noise), []
+
+
+def _guarded_gcv(m: Measures) -> Array:
+    """Plain GCV favours fits that nearly interpolate; each degree of freedom here costs more."""
+    return scores.gcv(replace(m, freedom=m.count - _SURCHARGE * (m.count - m.freedom)))
 
 
 class Refits(Scan):
@@ -142,7 +154,8 @@ class Refits(Scan):
             self._measure(lam)
             m = self.measures(lam)
             lams, values = m.values, score(m)
-            k, last = least(values), len(lams) - 1
+            last = len(lams) - 1
+            k = last if np.isnan(values).all() else least(values)
             if 0 < k < last:
                 is_bracketed = True
                 wider = k + 1 if lams[k + 1] / lams[k] >= lams[k] / lams[k - 1] else k - 1
@@ -181,4 +194,4 @@ def choose_nonlinear(request: Request) -> Selection:
         run = replace(trial, lam=lam, data=data, weights=subject.weights)
         return [_flat(subject, finished(run.steps()).x)]
 
-    return by_refitting([screened], fit, lambda pilot: pilot.value)
+    return by_refitting([screened], fit, lambda lam, noise: lam)

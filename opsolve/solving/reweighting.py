@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Callable, Generator, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
+
+import numpy as np
 
 from opsolve.core import team
 from opsolve.core.checks import as_count
@@ -102,9 +104,15 @@ class Scheme:
             yield from self._fixed(problems, xs, tol)
             return
         trend, accuracy, error = Trend(tol), _LOOSE, math.inf
+        # A solve that only leads to the next weights is clipped, which is far quicker.
+        free = replace(self, columns=[replace(column, bounds=None) for column in self.columns])
         for index in count():
             accuracy = tol if index == self.rounds else accuracy
-            results = finished(settle(self._fixed(problems, xs, accuracy), accuracy, _QUIET))
+            scheme = self if index == (self.rounds or index) else free
+            results = finished(settle(scheme._fixed(problems, xs, accuracy), accuracy, _QUIET))
+            for result, column in zip(results, self.columns, strict=True):
+                if column.bounds is not None:
+                    np.clip(result.x, *column.bounds, out=result.x)
             if index and self.rounds is None:
                 triples: Any = zip(results, xs, self.columns, strict=True)
                 change = max(relative(r.x - x, r.x, column.span) for r, x, column in triples)
