@@ -4,11 +4,13 @@ import os
 import pickle
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 from unittest import SkipTest
 
 import numpy as np
 import pandas as pd
+import pylops
 import pytest
 from sklearn.base import clone
 from sklearn.datasets import load_iris, make_multilabel_classification
@@ -20,7 +22,7 @@ from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import opsolve as ops
-from opsolve.learn import LeastSquaresClassifier, LeastSquaresRegressor
+from opsolve.learn import LeastSquaresClassifier, LeastSquaresRegressor, RandomFeatures
 
 BOTH = [LeastSquaresRegressor, LeastSquaresClassifier]
 X, Y = load_iris(return_X_y=True)
@@ -118,6 +120,20 @@ def test_a_grid_search_over_a_pipeline():
     assert search.best_score_ > 0.9
 
 
+def test_a_grid_search_over_random_features():
+    pipeline = make_pipeline(RandomFeatures(40), LeastSquaresClassifier("auto"))
+    grid = {"randomfeatures__gamma": [1e3, "scale"]}
+    with warnings.catch_warnings(action="ignore", category=ops.SelectionWarning):
+        search = GridSearchCV(pipeline, grid, cv=3, error_score="raise").fit(X, Y)
+    assert search.best_params_ == {"randomfeatures__gamma": "scale"}
+    assert pickle.loads(pickle.dumps(search)).score(X, Y) > 0.95
+
+
+def test_a_pylops_operator_as_features():
+    A = pylops.MatrixMult(X)
+    assert np.allclose(LeastSquaresClassifier().fit(A, Y).coef_, RidgeClassifier().fit(X, Y).coef_)
+
+
 @pytest.mark.parametrize("kind", BOTH)
 @pytest.mark.parametrize("lam", [2.0, "auto"])
 def test_a_pickle_holds_no_training_data(kind, lam):
@@ -146,6 +162,8 @@ def test_a_pickle_holds_no_training_data(kind, lam):
         ({"lam": -1}, {}, "lam"),
         ({"lam": "best"}, {}, "lam"),
         ({"lam": None}, {}, "lam"),
+        ({"lam": "discrepancy"}, {}, "lam"),
+        ({"regularizer": ops.FFT(4)}, {}, "regularizer must be real"),
         ({"tol": 0}, {}, "tol"),
         ({"stop": -1}, {}, "stop"),
         ({"max_iter": 0}, {}, "max_iter"),

@@ -20,13 +20,17 @@ from opsolve.learn.centring import Centred, as_design, centred
 from opsolve.selection.rules import Rule, Validation, as_rule
 from opsolve.solving import solve
 
+# The discrepancy principle needs the noise level, which labelled samples do not come with.
+_WORDS = StrOptions({"auto", "gcv", "cv", "holdout", "lcurve"})
+
 
 class _LeastSquares(BaseEstimator):
     """The linear model `X @ coef_.T + intercept_`."""
 
     # `solve` checks the other parameters, under the same names.
     _parameter_constraints: ClassVar[dict] = {
-        "lam": [Interval(Real, 0, None, closed="left"), str, Rule],
+        "lam": [Interval(Real, 0, None, closed="left"), _WORDS, Rule],
+        "stop": [Interval(Integral, 0, None, closed="left"), _WORDS, Rule, None],
         "fit_intercept": ["boolean"],
         "max_iter": [Interval(Integral, 1, None, closed="left"), None],
         "random_state": ["random_state"],
@@ -87,6 +91,8 @@ class _LeastSquares(BaseEstimator):
             raise ValueError("sample_weight and class_weight must be finite and not negative")
         if weights is not None and not weights.any():
             raise ValueError("sample_weight is zero for every sample; one must be positive")
+        if np.iscomplexobj(self.regularizer):
+            raise ValueError("regularizer must be real, since the weights are")
         dtype, options = float_type(X.dtype), self._rules()
         if self.fit_intercept:
             scored = any(isinstance(value, Rule) for value in options.values())
