@@ -1,5 +1,6 @@
 """Multigrid for an objective: whether it applies, and how a solve under it starts and ends."""
 
+import math
 from dataclasses import replace
 from functools import cached_property
 
@@ -18,7 +19,6 @@ from opsolve.solving.uniqueness import nonsingular, trial
 
 _STIFF = 300  # From this stiffness, factorising the cells that data tie together pays.
 _SMOOTHABLE = 3000  # Up to this stiffness, more smoothing leaves no eigenvalue far below the rest.
-_QUICK = 50  # A trial solve within this many steps shows the same.
 
 
 class GridPlan:
@@ -33,8 +33,8 @@ class GridPlan:
     ----------
     applies, note
         Whether multigrid can run, and why.
-    clustered
-        Whether it leaves no eigenvalue far below the others.
+    clustered, weakest
+        Whether it leaves no eigenvalue far below both `weakest` and those that a solve meets.
     unreached
         The cells that no chain of couplings joins to a datum, if there are any.
     """
@@ -43,7 +43,7 @@ class GridPlan:
         self.objective, self.applies, self.clustered = objective, False, False
         self.unreached: Array | None = None
         self.stencils: Terms | str = earlier.stencils if earlier else self._find_stencils()
-        self._tied = None
+        self._tied, self.weakest = None, math.inf
         if isinstance(self.stencils, str):
             self.note = self.stencils
             return
@@ -52,10 +52,11 @@ class GridPlan:
         self.unreached, unique = self.setup.unreached, self.setup.proven
         soft = self._tied is not None or terms.stiffness < _SMOOTHABLE
         self.clustered = unique and soft and terms.couplings.is_mild
-        if not self.clustered:
-            steps = self._trial(_QUICK if unique else None)
-            self.clustered = steps is not None and steps <= _QUICK
-            unique = unique or steps is not None
+        if self.clustered:
+            # A region that weak couplings enclose has an eigenvalue as weak, which CG meets late.
+            self.weakest = 2 / terms.couplings.contrast
+        elif (weakest := self._trial()) is not None:
+            self.clustered, self.weakest, unique = True, weakest, True
         self.applies = unique and (self.unreached is None or objective.prior is None)
         self.note = (
             "A and the regularizer act locally on a grid"
@@ -95,14 +96,12 @@ class GridPlan:
         self._tied = None if softer is None else (diagonal, *tied)
         return replace(terms, data=softer or data)
 
-    def _trial(self, quick: int | None) -> int | None:
+    def _trial(self) -> float | None:
         equations, B = self.setup.equations, self.objective.B
         if len(equations.charts) == 1 and self._tied is None:
             (chart,) = equations.charts
-            return trial(
-                equations.active, chart.packing.forward, chart.matrix, chart.multigrid, quick
-            )
-        return trial(equations.active, np.ravel, B.H @ B, self.preconditioner, quick)
+            return trial(equations.active, chart.packing.forward, chart.matrix, chart.multigrid)
+        return trial(equations.active, np.ravel, B.H @ B, self.preconditioner)
 
     @cached_property
     def preconditioner(self) -> Operator:
@@ -113,6 +112,14 @@ class GridPlan:
         M = stiff.Sandwich(equations.preconditioner, self.objective.lam * G.H @ G, *self._tied)
         # With pinned cells it stays whole: any null vector that it adds is removed afterwards.
         return M if self.unreached is None else Mask(equations.active) @ M @ Mask(equations.active)
+
+    @property
+    def magnification(self) -> float:
+        """How far a huge lam magnifies the rounding of the stencil's coefficients."""
+        if self.objective.exact:
+            return 1.0
+        # Measured: the error is 1e-5 of the worst case, as a smooth x has small differences.
+        return max(1e-5 * self.setup.equations.charts[0].multigrid.condition, 1.0)
 
     def first(self, data: Array, x0: Array | None, centre: float) -> Array:
         """A new starting x on the grid."""

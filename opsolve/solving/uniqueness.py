@@ -8,7 +8,7 @@ Where structure proves nothing, a trial solve with a known answer decides.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import product
+from itertools import islice, product
 
 import numpy as np
 import scipy.linalg
@@ -20,6 +20,7 @@ from opsolve.kernels.jit import Array
 from opsolve.preconditioners.multigrid.equations import GridEquations
 from opsolve.preconditioners.multigrid.terms import Terms
 from opsolve.solvers import methods
+from opsolve.solvers.stopping import Spectrum
 from opsolve.solving.objective import Objective
 
 _TRIAL_STEPS = 400
@@ -114,21 +115,27 @@ def _polynomial_null_space(objective: Objective, G: Operator, degrees: Shape) ->
     return np.linalg.qr(null)[0] if null.size else None
 
 
-def trial(
-    active: Array, pack: Callable[[Array], Array], N: Operator, M: Operator, quick: int | None
-) -> int | None:
-    """How many steps get a random vector back, or None; its part in a null space never returns.
+def trial(active: Array, pack: Callable[[Array], Array], N: Operator, M: Operator) -> float | None:
+    """The least eigenvalue of M N, from a solve that gets a random vector back.
 
-    Given `quick`, no more steps than that are tried.
+    None if it does not, since a part in a null space never returns.
     """
     rng, shape = np.random.default_rng(0), active.shape
     # Noise alone holds little of any one null vector. The usual ones repeat every few cells.
     pattern = rng.uniform(-1, 1, (6,) * len(shape))[np.ix_(*(np.arange(n) % 6 for n in shape))]
     x = pack((1 + pattern + rng.uniform(-1, 1, shape)) * active)
-    iteration = methods.cg(N, -N._apply_flat(x), M, x, 1.0)
-    for count, step in zip(range(1 + (quick or _TRIAL_STEPS)), iteration, strict=False):
+    del pattern
+    steps, spectrum = methods.cg(N, -N._apply_flat(x), M, x, 1.0), Spectrum()
+    if not next(steps).gradient > 0:
+        return None if vectors.largest(x) else math.inf
+    for step in islice(steps, _TRIAL_STEPS):
+        if not step.rho > 0:
+            break
+        spectrum.extend(step.rho, step.theta)
         if vectors.largest(x) < _TRIAL_ERROR:
-            return count
+            spectrum.refresh()
+            return spectrum.low**2
         if step.z is None or not vectors.largest(step.z) > 1e-13:
             break
+        del step
     return None

@@ -17,9 +17,9 @@ from opsolve.preconditioners.multigrid.layout import by_parts
 from opsolve.preconditioners.multigrid.matrix import GridMatrix
 from opsolve.preconditioners.multigrid.terms import Terms
 
-# Up to these condition numbers, a float32 cycle converges as fast as a float64 one. Along a
-# line or a strip, the coefficients' rounding errors have no width to average out over.
-_SINGLE_LIMIT, _SINGLE_LIMIT_IF_THIN = 1e13, 1e7
+# Up to these condition numbers, a float32 cycle converges as fast as a float64 one: with cells held
+# fixed, with weights, and on a strip, where rounding errors have no width to average out over.
+_SINGLE_IF_FIXED, _SINGLE_IF_WEIGHTED, _SINGLE_IF_THIN = 1e13, 1e8, 1e7
 # A W-cycle's two coarse corrections are each stretched by this; any factor below 2 stays positive.
 _STRETCH = 1.4
 _FEW_CELLS = 700  # A second visit to so small a level costs more in calls than it gains.
@@ -53,7 +53,8 @@ class Multigrid(Operator, native=True):
         self._factor = 2.0 ** -math.frexp(penalty or mass)[1]
         tame = mass * self._factor < 1e14 and stiffness < 1e5
         *_, width, length = sorted((1, *matrix.layout.whole))
-        single = _SINGLE_LIMIT if 8 * width >= length else _SINGLE_LIMIT_IF_THIN
+        single = _SINGLE_IF_FIXED if terms.data is None else _SINGLE_IF_WEIGHTED
+        single = single if 8 * width >= length else _SINGLE_IF_THIN
         for dtype, limit in ((np.float32, single * tame), (np.float64, math.inf)):
             finest = matrix.scaled(self._factor, dtype)
             weights = None if scale is None else vectors.copy(scale, dtype)

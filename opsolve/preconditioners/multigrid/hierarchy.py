@@ -59,7 +59,13 @@ def build(
         if layout.cells <= _DIRECT_CELLS and layout.slabs is None:
             level.cells = np.flatnonzero(gain)
             level.inverse = _invert(matrix, level.cells, gain[level.cells])
-            return levels, max(condition, vectors.largest(level.inverse @ load[level.cells]))
+            load = load[level.cells]
+            last = vectors.largest(level.inverse @ load)
+            # Near the shift in `_invert`, the estimate stops growing with the true condition.
+            saturated = last * np.finfo(gain.dtype).eps > 1e-3 * vectors.largest(
+                load * gain[level.cells]
+            )
+            return levels, math.inf if saturated and limit < math.inf else max(condition, last)
         rule = next(remaining, None)
         dominance = ((sums * gain)[gain > 0]).min(initial=math.inf) if len(levels) > 1 else 0
         if rule is None or (-greatest(-float(dominance)) > _DOMINANT and not tied):

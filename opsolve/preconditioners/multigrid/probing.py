@@ -137,7 +137,7 @@ class _Prober:
     def run(self, like: Couplings | None) -> Couplings:
         check = random_vector(self.rng, self.G.shape[1])
         wanted = self._normal(check)
-        suspects = wanted != 0
+        suspects = np.abs(wanted) > 100 * self.unit * vectors.largest(wanted)
         if like is not None:
             self.offsets.update(map(tuple, like.offsets.tolist()))
             self.periodic |= like.periodic
