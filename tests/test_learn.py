@@ -334,7 +334,9 @@ def test_tiles_cover_the_matrix(layout):
         x, y = rng.random((1100, *count)), rng.random((1700, *count))
         assert_near(A @ x, (X - origin) @ x, 1e-12)
         assert_near(A.H @ y, (X - origin).T @ y, 1e-12)
-    assert_near(A._combine_rows(mixer), mixer @ (X - origin), 1e-12)
+    picker = scipy.sparse.eye_array(5, 1700, k=3, format="csr")
+    for rows in (mixer, mixer.toarray(), picker, 2 * picker):
+        assert_near(A._combine_rows(rows), rows @ (X - origin), 1e-12)
 
 
 @stored_forms

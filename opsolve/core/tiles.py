@@ -124,7 +124,13 @@ class Table(Tiled, native=True):
         self._values, self._origin = np.asarray(values), origin
         self._by_columns = abs(values.strides[0]) < abs(values.strides[1])
 
-    def _tile(self, rows: slice, columns: slice) -> Array:
+    def _combine_rows(self, mixer: Any) -> Any:
+        if getattr(mixer, "format", None) == "csr" and (np.diff(mixer.indptr) == 1).all():
+            rows = self._tile(mixer.indices, slice(None))  # The mixer only picks them.
+            return rows if (mixer.data == 1).all() else rows * mixer.data[:, None]
+        return super()._combine_rows(mixer)
+
+    def _tile(self, rows: slice | Array, columns: slice) -> Array:
         tile = self._values[rows, columns]
         if self._origin is not None:
             return np.subtract(tile, self._origin[columns], dtype=float)

@@ -83,7 +83,10 @@ def sparse():
     exact = Ridge(solver="sparse_cg", tol=1e-12).fit(X, y[:, 0]).coef_
     models = [LeastSquaresRegressor()]
     for solver in ("sparse_cg", "lsqr"):
-        peers = (Ridge(solver=solver, tol=10**power) for power in np.arange(-4.5, -9, -0.25))
+        peers = (
+            Ridge(solver=solver, tol=float(f"{10**power:.1e}"))
+            for power in np.arange(-4.5, -9, -0.25)
+        )
         models.append(next(p for p in peers if gap(p.fit(X, y[:, 0]).coef_, exact) <= 1e-5))
     header("Model", "Time", "Peak memory", "Error of the first target's weights")
     for model in models:
