@@ -90,3 +90,33 @@ def test_a_pyramid_vouches_only_for_its_own_problem(other):
     exact = cases.direct_fill(image, ~known, cases.energy("biharmonic", SHAPE), lam)
     assert error(result.x, exact) <= 1e-2
     assert (result.method == "cg") == (other == "nothing")
+
+
+def test_a_pyramid_needs_a_number_as_lam():
+    with pytest.raises(TypeError, match="lam must be a number"):
+        ops.Pyramid(ops.Identity(SHAPE), GRADIENT, "auto")
+
+
+@pytest.mark.parametrize("method", ["cgls", "lsqr", "lsmr", "cg"])
+@pytest.mark.parametrize(("weak", "tol"), [(1, 1e-2), (1e-3, 1e-4), (1e-5, 1e-6)])
+def test_a_singular_postconditioner_is_caught(method, weak, tol):
+    rng = np.random.default_rng(0)
+    A, data = rng.normal(size=(30, 8)) * np.geomspace(1, weak, 8), rng.normal(size=30)
+    S = ops.Diagonal(np.r_[np.geomspace(1, 1 / weak, 8)[:-1], 0])
+    with pytest.warns(ops.ConvergenceWarning, match="singular"):
+        assert not ops.solve(A, data, postconditioner=S, method=method, tol=tol).converged
+
+
+@pytest.mark.parametrize("method", ["auto", "sd", "cgls", "lsqr", "lsmr"])
+@pytest.mark.parametrize("S", [None, np.diag(np.linspace(1, 1.5, 8))])
+def test_data_that_cannot_be_fitted_give_zero_without_a_warning(method, S):
+    rng = np.random.default_rng(0)
+    A, data = rng.normal(size=(30, 8)), rng.normal(size=30)
+    result = ops.solve(A, data - A @ np.linalg.lstsq(A, data)[0], method=method, postconditioner=S)
+    assert result.converged
+    assert np.abs(result.x).max() < 1e-14
+
+
+def test_a_rate_needs_steps():
+    with pytest.raises(ValueError, match="'svd' solve took 0"):
+        ops.diagnostics.convergence_rate(ops.solve(np.eye(2), [1, 2]))

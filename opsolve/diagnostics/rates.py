@@ -51,6 +51,11 @@ def convergence_rate(errors: Result | ArrayLike) -> Rate:
     >>> convergence_rate(1 / np.arange(1, 100)).kind
     'sublinear'
     """
+    if isinstance(errors, Result) and errors.iterations < _FEWEST:
+        raise ValueError(
+            f"errors: a rate needs {_FEWEST} steps, but this {errors.method!r} solve took "
+            f"{errors.iterations}; try method='cgls' with preconditioner=None"
+        )
     logs = _logarithms(errors.history.gradient if isinstance(errors, Result) else errors)
     drops = -np.diff(logs[-_FEWEST:])
     if drops[0] > 0 and drops[-1] > math.log(10) and (drops[1:] > 1.8 * drops[:-1]).all():

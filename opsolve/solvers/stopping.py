@@ -50,6 +50,7 @@ class Goal:
     unit: float = float(np.finfo(float).eps)  # The operators' rounding unit.
     clustered: bool = False  # The preconditioner leaves no eigenvalue far below the others.
     least: float = 0.0  # A lower bound on the eigenvalues.
+    weakest: float = math.inf  # An eigenvalue that exists, though the solve may not meet it.
     conjugate: bool = False  # The iterates are those of CG with no preconditioner.
     # Measures the rounding error of z, for an r (in CG, an x) of norm 1.
     jitter: Callable[[], float] | None = None
@@ -127,7 +128,7 @@ class Judge:
 
     def _trusting(self, size: float, z: float, gradient: float, residual: float) -> Verdict | None:
         """The rule when no direction can be hiding."""
-        goal, low = self.goal, self._spectrum.low
+        goal, low = self.goal, min(self._spectrum.low, math.sqrt(self.goal.weakest))
         self.error, storage = _SAFETY * z / low / low / size, goal.unit * self._peak / size
         if self.error > max(goal.tol, storage):
             return None
@@ -158,4 +159,8 @@ class Judge:
             return None
         noise = (storage * high + floor / low) / low / size
         self.error = max(likely if spent else self.error, noise)
+        if self.error > 0.01 and self._peak < 100 * size and 0 < misfit < math.inf:
+            # For data that A cannot fit at all, x is zero to rounding, and has no relative error.
+            absolute = self.error * size * high / misfit
+            self.error = absolute if absolute < 1e-12 else self.error
         return Verdict.CONVERGED if self.error <= LEEWAY * goal.tol else Verdict.ROUNDING

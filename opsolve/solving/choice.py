@@ -28,6 +28,7 @@ class Choice:
     clustered: bool = False
     least: float = 0.0
     condition: float = 1.0  # How much M hides of the factor by which rounding errors grow.
+    weakest: float = np.inf
 
     @classmethod
     def of(cls, S: Operator, name: str, note: str) -> "Choice":

@@ -61,16 +61,3 @@ def jitter(back: Operator, M: Operator | None) -> float:
     return vectors.ratio(
         vectors.norm(noise if M is None else M._apply_flat(noise)), 3 * vectors.norm(v)
     )
-
-
-def stationary(B: Operator, residual: Array, x: Array, error: float) -> bool:
-    """Whether the plain gradient is small enough for x to have at most this relative error.
-
-    A singular M hides part of the gradient from the iteration.
-    """
-    v, size = _random(B, 0), 0.0
-    for adjoint in (False, True, False, True):
-        v = B._apply_flat(vectors.scaled(vectors.ratio(1.0, vectors.norm(v)), v), adjoint)
-        size = vectors.norm(v)
-    slope = vectors.ratio(vectors.norm(B._apply_flat(residual, adjoint=True)), size)
-    return bool(np.all(slope <= 10 * error * (size * vectors.norm(x) + vectors.norm(residual))))

@@ -171,7 +171,10 @@ class Problem:
         kept: np.dtype,
     ) -> Generator[State, None, Result]:
         objective, grid, origin = self.objective, self.grid, x0
-        choice = Choice(None, "multigrid", grid.note, grid.clustered) if grid else self._choice
+        if grid:
+            choice = Choice(None, "multigrid", grid.note, grid.clustered, weakest=grid.weakest)
+        else:
+            choice = self._choice
 
         def finish(x: Array) -> Array:
             return grid.least(x, centre if origin is None else origin) if grid else x
@@ -209,25 +212,30 @@ class Problem:
 
     def _audit(self, data: Array, x: Array, method: str, goal: Goal, outcome: Outcome) -> Outcome:
         """Check a claim of convergence that a user's M, or CG's rounding, could have misled."""
-        objective = self.objective
         if self._asked is not None and self._asked.M is not None:
-            residual = objective.residual(data, x)
-            error = 10 * goal.tol + 100 * goal.unit
-            if not given.stationary(objective.B, residual, objective.flat(x), error):
+            # A singular M hides part of the gradient, which plain steps then follow.
+            plain, steps = Goal(goal.tol, goal.span, goal.unit), 3 + len(outcome.history) // 10
+            if self._shift(data, x, None, plain, steps) > 10 * goal.tol + 100 * goal.unit:
                 return outcome._replace(verdict=Verdict.BREAKDOWN, error=math.inf)
-        if method == "cg":
-            return self._second_opinion(data, x, replace(goal, jitter=None), outcome)
-        return outcome
-
-    def _second_opinion(self, data: Array, x: Array, goal: Goal, outcome: Outcome) -> Outcome:
-        """Look for errors that rounding hides from CG, by a few steps of CGLS from its answer."""
-        start = self._plain(data, x, 0.0, "cgls")
-        controls = Controls(20 + len(outcome.history), progress=False)
-        better, _ = driver.finished(_run("cgls", start, goal, controls, lambda x: x, x.dtype))
-        change, size = (vectors.norm(self.objective.flat(v)) for v in (better - x, x))
-        error = float(np.max(vectors.ratio(change, goal.span or size), initial=outcome.error))
+        if method != "cg":
+            return outcome
+        M, steps = self._choice.M, 20 + len(outcome.history)
+        error = max(self._shift(data, x, M, replace(goal, jitter=None), steps), outcome.error)
         verdict = Verdict.CONVERGED if error <= LEEWAY * goal.tol else Verdict.ROUNDING
         return Outcome(verdict, error, outcome.history)
+
+    def _shift(self, data: Array, x: Array, M: Operator | None, goal: Goal, steps: int) -> float:
+        """How far more steps of CGLS move x: with no M, a lower bound on its error."""
+        start = replace(self._plain(data, x, 0.0, "cgls"), preconditioner=M)
+        noise = 30 * goal.unit * vectors.norm(start.residual)
+        controls = Controls(steps, progress=False)
+        better, _ = driver.finished(_run("cgls", start, goal, controls, lambda x: x, x.dtype))
+        move = self.objective.flat(better - x)
+        change, size = vectors.norm(move), vectors.norm(self.objective.flat(x))
+        if M is None:  # Here x may be zero, rightly or not.
+            change = change * (vectors.norm(start.operator._apply_flat(move)) > noise)
+            size = np.maximum(size, change)
+        return float(np.max(vectors.ratio(change, goal.span or size), initial=0))
 
     def _plain(self, data: Array, x0: Array | None, centre: float, method: str) -> Start:
         """Iterate on whole grids, with the user's own operators."""
@@ -268,6 +276,7 @@ def _aim(goal: Goal, choice: Choice, method: str, start: Start) -> Goal:
 
     return Goal(
         *(goal.tol, goal.span, goal.unit * choice.condition, choice.clustered, choice.least),
+        weakest=choice.weakest,
         conjugate=M is None and method in ("cg", "cgls", "lsqr"),
         jitter=measured if choice.condition == 1 and not choice.clustered else None,
     )

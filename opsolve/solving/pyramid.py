@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from opsolve.core import vectors
+from opsolve.core.checks import as_amount
 from opsolve.core.dottest import random_vector, verify_adjoints
 from opsolve.core.foreign import asoperator
 from opsolve.core.operator import Operator
@@ -107,6 +108,7 @@ class Pyramid(Operator, native=True):
     def __init__(
         self, A: Any, regularizer: Any, lam: float, weights: ArrayLike | None = None
     ) -> None:
+        lam = as_amount(lam, "lam")
         data = np.zeros(asoperator(A, name="A").out_shape)
         asked = as_request(A, data, regularizer=regularizer, lam=lam, weights=weights)
         A, G = asked.A, asked.G
@@ -115,7 +117,8 @@ class Pyramid(Operator, native=True):
         plan = GridPlan(Objective(A, G, asked.lam, asked.weights, None, picks, unit))
         if isinstance(plan.stencils, str):
             raise ValueError(f"no pyramid can be built: {plan.note}")
-        self._clusters, equations = plan.clustered and picks is not None, plan.setup.equations
+        self._clusters = plan.clustered and plan.weakest > 0.1 and picks is not None
+        equations = plan.setup.equations
         self._plan, self._coarse = plan, list(map(_Coarse, equations.charts))
         self._ends = np.cumsum([equations.active.size, *(part.size for part in self._coarse)])
         super().__init__(int(self._ends[-1]), equations.active.shape)
