@@ -39,7 +39,7 @@ def grown(mask: Array, steps: int) -> Array:
 def box_around(mask: Array, margin: int) -> tuple[slice, ...]:
     """The least box that holds the mask and a margin; the whole grid if the mask is empty."""
     axes = range(mask.ndim)
-    lines = (mask.any(axis=tuple(a for a in axes if a != axis)) for axis in axes)
+    lines = (np.ravel(mask.any(axis=tuple(a for a in axes if a != axis))) for axis in axes)
     return tuple(
         slice(max(line.argmax() - margin, 0), len(line) - line[::-1].argmax() + margin)
         for line in lines

@@ -84,7 +84,7 @@ class Edges:
             slopes = [slope.matvec(x) for slope in self._slopes]
             if plane.ignored is not None:
                 ones = [1] * len(self._shape)
-                sound = _clear(_clear(~plane.ignored, ones), np.negative(ones)).ravel()
+                sound = _clear(_clear(~plane.ignored, ones), [-1] * len(ones)).ravel()
                 slopes = [slope * sound for slope in slopes]
             for part, (a, b) in zip(tensor, self._pairs, strict=True):
                 parallel(kernels.add_products, x.size, 1, slopes[a], slopes[b], part.ravel())

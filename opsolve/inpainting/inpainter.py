@@ -136,7 +136,7 @@ class Inpainter:
             blank, lost = pixels.union(lost, far), None if lost is None else lost & ~far
         x = plane.write(result.x, not result.lam, nodata, blank, out)
         result = replace(result, x=x, unfilled=pixels.union(blank, plane.left))
-        return result, 0 if lost is None else np.count_nonzero(lost)
+        return result, 0 if lost is None else int(np.count_nonzero(lost))
 
 
 def _per_channel(mask: Array | None, name: str, shape: Shape, axis: int | None) -> list[Any]:

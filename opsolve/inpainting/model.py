@@ -92,7 +92,7 @@ class Model:
         for plane, shift in zip(planes, shifts, strict=True):
             G = self._operator(plane, 1.0)
             data = np.where(plane.known, plane.values - shift, 0)
-            options = {"regularizer": G, "lam": rule, "noise": self._noise}
+            options: dict = {"regularizer": G, "lam": rule, "noise": self._noise}
             requests.append(as_request(Mask(plane.known), data, **options))
         if self._loss:
             requests = refits.without_outliers(requests)
@@ -129,7 +129,7 @@ class Model:
         """The set-up for these pixels. The last few are kept, for channels and images."""
         masks = plane.fixed, plane.ignored
         for others, problem in self._problems:
-            pairs = zip(masks, others, strict=True)
+            pairs: Any = zip(masks, others, strict=True)
             if problem.objective.lam == lam and all(
                 a is b or np.array_equal(a, b) for a, b in pairs
             ):
@@ -164,9 +164,7 @@ class Model:
             else:
                 box = (slice(None),) * len(box)
         problems = [self._problem(part, lam) for part in parts]
-        columns = list(
-            map(partial(self._column, box), parts, problems, bounds or [None] * len(parts))
-        )
+        columns = list(map(partial(self._column, box), parts, problems, bounds or repeat(None)))
         scheme = Scheme(columns, problems, self._loss, *self._rule(parts, problems, stacked))
         results = finished(scheme.steps(min(map(self._tolerance, planes)), self._controls))
         for k, (plane, column, result) in enumerate(zip(planes, columns, results, strict=True)):

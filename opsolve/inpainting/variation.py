@@ -36,7 +36,7 @@ class Variation:
             self._dual, self._rest = np.zeros(slopes.shape), np.zeros(self._shape)
         self._count += 1
         if self._count & (self._count - 1) == 0:  # Ever rarer changes keep convergence sure.
-            floor = _FLOOR * total / max(np.count_nonzero(lengths), 1) + 1e-12
+            floor = _FLOOR * total / max(int(np.count_nonzero(lengths)), 1) + 1e-12
             self._weights = 1 / np.clip(lengths, floor, _CONTRAST * floor)
             self._roots = np.sqrt(self._weights)
             roots = np.full(x.shape, floor**-0.5)

@@ -67,7 +67,7 @@ class Nonlinear:
         first = problems(request.G)
         single = np.finfo(request.dtype).bits == 32 or first[0].objective.unit > 1e-10
         scheme = Scheme(
-            columns, first, self.loss, reweighted and rule, reweighted and reweighted.rounds
+            columns, first, self.loss, *((rule, reweighted.rounds) if reweighted else ())
         )
         run = scheme.steps(request.tol or (1e-4 if single else 1e-6), request.controls, stacked)
 

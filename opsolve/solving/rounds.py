@@ -85,4 +85,4 @@ def relative(change: Array, x: Array, span: float | None) -> float:
     peak = float(np.abs(change).max(initial=0))
     if span or not peak:
         return peak / (span or 1)
-    return float(np.linalg.norm(change / peak) / max(np.linalg.norm(x / peak), 1e-300))
+    return float(np.linalg.norm(change / peak) / (np.linalg.norm(x / peak) + 1e-300))
