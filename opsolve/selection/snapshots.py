@@ -128,7 +128,7 @@ class Snapshots:
             tracks = [self._tracks[k] for k in wanted]
             start = self._solutions(lam, tracks) if self._started else None
             data = self._data if len(tracks) == len(tols) else self._data[..., wanted]
-            x = self._subject.solver.solve(lam, data, start, tols[wanted])
+            x = self._subject.solver.approach(lam, data, start, tols[wanted])
             for track, column in zip(tracks, x.T, strict=True):
                 track.add(vectors.copy(column))
             reached[wanted], self._started = tols[wanted], True

@@ -27,6 +27,9 @@ class Solver(Protocol):
     def solve(self, lam: float, data: Array, start: Array | None, tol: Array) -> Array:
         """The minimisers with no prior, each column to its own relative error."""
 
+    def approach(self, lam: float, data: Array, start: Array | None, tol: Array) -> Array:
+        """As `solve`, but it may end as soon as the objective has settled."""
+
     def is_plain(self, lam: float) -> bool:
         """Whether `solve` would run without a preconditioner."""
 

@@ -43,7 +43,7 @@ class Waves:
 
         lumps = np.bincount(places - first, energies[damped])
         self.data = [modes(lumps, energies[~damped].sum(), squares(subject.b))]
-        self.probes = [modes(counts, np.count_nonzero(~damped), subject.rows)]
+        self.probes = [modes(counts, int((~damped).sum()), subject.rows)]
 
     @classmethod
     def of(cls, subject: Subject) -> "Waves | None":

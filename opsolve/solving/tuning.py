@@ -14,12 +14,13 @@ from opsolve.selection.record import Selection, SelectionWarning
 from opsolve.selection.steps import MOST_STEPS, StepScan
 from opsolve.selection.subject import Subject
 from opsolve.solvers.driver import Controls
-from opsolve.solvers.result import ConvergenceWarning
+from opsolve.solvers.result import ConvergenceWarning, Result
 from opsolve.solvers.stopping import Verdict
 from opsolve.solving import dense
 from opsolve.solving.problem import Problem
 from opsolve.solving.request import Request
 
+_SETTLED = 1e-5
 _FAILURES = Verdict.MAXITER.value, Verdict.BREAKDOWN.value
 
 
@@ -43,20 +44,43 @@ class Trials:
 
     def solve(self, lam: float, data: Array, start: Array | None, tol: Array) -> Array:
         problem, count = self.problem(lam), data.shape[-1]
-        controls, shape = (
-            Controls(self._request.controls.maxiter, progress=False),
-            problem.objective.A.in_shape,
-        )
+        shape, maxiter = problem.objective.A.in_shape, self._request.controls.maxiter
         rows = vectors.allocate((count, problem.objective.A.shape[1]), data.dtype)
         # Multigrid is quickest on one column at a time.
         for k in range(count) if problem.grid or count == 1 else [slice(None)]:
             part = np.ascontiguousarray(data[..., k])
             x0 = None if start is None else vectors.copy(start[:, k].reshape(shape + tol[k].shape))
-            result = problem.solve(part, float(np.min(tol[k])), controls, x0)
+            result = problem.solve(part, float(np.min(tol[k])), Controls(maxiter, None, False), x0)
             rows[k] = problem.objective.flat(result.x).T
-            if result.reason in _FAILURES:
-                self.failure = result.reason
+            self._note(result)
         return rows.T
+
+    def approach(self, lam: float, data: Array, start: Array | None, tol: Array) -> Array:
+        problem = self.problem(lam)
+        if problem.grid or problem._choice.least or problem._choice.clustered:
+            return self.solve(lam, data, start, tol)
+        # With no bound on the spectrum, `solve` runs to rounding level however loose tol is.
+        # The columns are scaled to like residuals, so that one objective speaks for all.
+        units = tol * vectors.norm(data.reshape(-1, len(tol)))
+        units[units == 0] = 1
+        shape = (*problem.objective.A.in_shape, len(tol))
+        x0 = None if start is None else vectors.copy(start / units).reshape(shape)
+        controls = Controls(self._request.controls.maxiter, None, False, stepwise=True)
+        run = problem.steps(vectors.copy(data / units), float(tol.min()), controls, x0)
+        objectives: list[float] = []
+        try:
+            while not _has_settled(objectives):
+                state = next(run)
+                x = state.x
+                objectives.append(state.residual**2)
+        except StopIteration as end:
+            x = end.value.x
+            self._note(end.value)
+        return problem.objective.flat(x) * units
+
+    def _note(self, result: Result) -> None:
+        if result.reason in _FAILURES:
+            self.failure = result.reason
 
     def iterates(self, data: Array) -> Iterator[Array]:
         """As changes from the request's x0, for data that are relative to it."""
@@ -71,6 +95,12 @@ class Trials:
         # A run with nothing to do has no steps.
         first = next(xs, origin + np.zeros(request.x_shape, data.dtype))
         return ((x - origin).reshape(request.A.shape[1], -1) for x in chain([first], xs))
+
+
+def _has_settled(objectives: list[float]) -> bool:
+    """Whether the last third of the steps gained next to nothing."""
+    steps = len(objectives)
+    return steps >= 12 and objectives[2 * steps // 3] - objectives[-1] <= _SETTLED * objectives[-1]
 
 
 def _truncations(request: Request) -> Iterator[Array]:

@@ -39,9 +39,9 @@ def excess(A, data, x, noise, rules, parameter="lam", **options):
     return errors / np.nanmin([error(ops.Validation(ops.Identity(x.shape), x)), *errors])
 
 
-def photographs(side=256):
-    rules = ("auto", "holdout", "discrepancy")
-    harness.header("dB lost, mean / worst", *rules)
+def photographs(side=256, *rules):
+    side, rules = int(side), rules or ("auto", "holdout", "discrepancy")
+    harness.header(f"dB lost at {side} x {side}, mean / worst", *rules)
     for name in PHOTOGRAPHS:
         x, losses = photograph((side, side), name), []
         for seed, (share, noise) in enumerate(product((0.05, 0.2, 0.5), (0.01, 0.03, 0.1))):
