@@ -93,8 +93,9 @@ def reals(x: Array) -> Array:
     return flat.view(x.real.dtype) if x.dtype.kind == "c" else flat
 
 
-def _real(x: Array, y: Array) -> bool:
-    return x.dtype is y.dtype is _FLOAT
+def _short(x: Array, y: Array) -> bool:
+    """Whether these are plain vectors on which calls cost more than arithmetic."""
+    return x.dtype is y.dtype is _FLOAT and x.ndim == y.ndim == 1 and x.size <= kernels.BLOCK
 
 
 def _tile(y: Array) -> tuple[int, int, int]:
@@ -111,8 +112,8 @@ def _tiled(factors: Scalars, y: Array) -> Array:
 
 def axpby(a: Scalars, x: Array, b: Scalars, y: Array) -> Array:
     """Set y to a x + b y and return it. With a scalar b of zero, y is not read."""
-    if y.ndim == x.ndim == 1 and y.size <= kernels.BLOCK and type(a) is float and _real(x, y):
-        kernels.combine(0, y.size, a, x, float(b), y)  # On short vectors, calls are the cost.
+    if _short(x, y):
+        kernels.combine(0, y.size, float(a), x, float(b), y)
         return y
     flat = reals(y)
     if not (isinstance(a, np.ndarray) or isinstance(b, np.ndarray)):
@@ -125,6 +126,8 @@ def axpby(a: Scalars, x: Array, b: Scalars, y: Array) -> Array:
 
 def advance(a: Scalars, x: Array, y: Array) -> Scalars:
     """Add a x to y and return y's new norm, in one pass."""
+    if _short(x, y):
+        return dot(axpby(a, x, 1.0, y), y) ** 0.5
     if y.ndim == 2:
         return _column_sums(kernels.combine_squares_tiles, x, y, _tiled(a, y)) ** 0.5
     return _sum(kernels.combine_squares, x, y, float(a)) ** 0.5
@@ -141,10 +144,6 @@ def blocks(size: int) -> int:
 
 
 def _sum(kernel: Kernel, x: Array, y: Array, *factors: float) -> float:
-    if x.ndim == y.ndim == 1 and x.size <= kernels.BLOCK and _real(x, y):
-        sums = np.empty(1)
-        kernel(0, 1, *factors, x, y, sums)
-        return team.current().total(sums.item())
     u, v = reals(x), reals(y)
     sums = np.empty(blocks(u.size))
     parallel(kernel, sums.size, kernels.BLOCK, *factors, u, v, sums)
@@ -162,6 +161,8 @@ def _column_sums(kernel: Kernel, x: Array, y: Array, *factors: Array) -> Array:
 
 def dot(x: Array, y: Array) -> Scalars:
     """The real part of x^H y, summed in float64."""
+    if _short(x, y):
+        return team.current().total(kernels.short_dot(x, y))
     return _column_sums(kernels.dots_tiles, x, y) if x.ndim == 2 else _sum(kernels.dots, x, y)
 
 

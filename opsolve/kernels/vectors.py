@@ -36,6 +36,15 @@ def dots(start: int, stop: int, x: Array, y: Array, out: Array) -> None:
 
 
 @kernel
+def short_dot(x: Array, y: Array) -> float:
+    """The sum of x y, with no array for the result."""
+    total = 0.0
+    for i in range(x.size):
+        total += x[i] * y[i]
+    return total
+
+
+@kernel
 def combine_squares(start: int, stop: int, a: float, x: Array, y: Array, out: Array) -> None:
     """y += a x, and the sum of the new y's squares over each block."""
     for block in range(start, stop):

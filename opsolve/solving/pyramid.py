@@ -26,7 +26,9 @@ from opsolve.solving.request import as_request
 
 
 def _inverse_root(diagonal: Array) -> Array:
-    return vectors.ratio(np.ones_like(diagonal), np.sqrt(np.maximum(diagonal, 0)))
+    """In place; zero where the diagonal is not positive."""
+    roots = np.sqrt(np.maximum(diagonal, 0, out=diagonal), out=diagonal)
+    return np.reciprocal(roots, out=roots, where=roots > 0)
 
 
 class _Coarse:
@@ -119,7 +121,8 @@ class Pyramid(Operator, native=True):
             raise ValueError(f"no pyramid can be built: {plan.note}")
         self._clusters = plan.clustered and plan.weakest > 0.1 and picks is not None
         equations = plan.setup.equations
-        self._plan, self._coarse = plan, list(map(_Coarse, equations.charts))
+        with vectors.scratch():
+            self._plan, self._coarse = plan, list(map(_Coarse, equations.charts))
         self._ends = np.cumsum([equations.active.size, *(part.size for part in self._coarse)])
         super().__init__(int(self._ends[-1]), equations.active.shape)
 
