@@ -1,7 +1,7 @@
 """How good the fills are, and how quick, beside scikit-image, OpenCV and GDAL.
 
 python -m tests.benchmarks.quality photographs [--set tuning|unseen] [--side N] [--grey]
-python -m tests.benchmarks.quality speed [--side N]
+python -m tests.benchmarks.quality speed|rounds [--side N]
 python -m tests.benchmarks.quality terrain
 """
 
@@ -29,7 +29,7 @@ PHOTOGRAPHS = {
         skimage.data.chelsea,
         partial(load_sample_image, "china.jpg"),
     ],
-    "unseen": [  # No parameter was set by looking at these.
+    "unseen": [  # No parameter was tuned on these.
         skimage.data.rocket,
         skimage.data.coins,
         lambda: skimage.data.stereo_motorcycle()[0],
@@ -80,7 +80,7 @@ def damaged(photos, side, grey):
 
 
 def photographs(options):
-    examples = list(damaged(PHOTOGRAPHS[options.set], options.side or 384, options.grey))
+    examples = list(damaged(PHOTOGRAPHS[options.set], options.side or 320, options.grey))
     harness.header("PSNR in dB (SSIM)", *cases.MASKS, "Mean")
     for name, method in METHODS.items():
         scores = []
@@ -108,6 +108,28 @@ def speed(options):
             harness.row("grey" if grey else "RGB", kind, *cells)
 
 
+def rounds(options):
+    photo = cases.photograph([options.side or 384] * 2)
+    noisy = photo + np.random.default_rng(9).normal(0, 0.03, photo.shape)
+    fills = {
+        '"tension"': (photo, {}),
+        '"tv"': (photo, {"regularizer": "tv"}),
+        "bounds=(0, 1)": (photo, {"bounds": (0, 1)}),
+        'lam=0.1, loss="huber"': (noisy, {"lam": 0.1, "loss": "huber"}),
+    }
+    harness.header("Time (iterations or rounds)", *cases.MASKS)
+    for name, (data, arguments) in fills.items():
+        cells, corner = [], (slice(64), slice(64))
+        for kind in cases.MASKS:
+            missing = cases.missing_mask(kind, photo.shape)
+            ops.inpaint(data[corner], cases.missing_mask(kind, (64, 64)), **arguments)  # Compiles.
+            seconds, result = harness.timed(
+                partial(ops.Inpainter(missing, **arguments).solve, data)
+            )
+            cells.append(f"{harness.duration(seconds)} ({result.iterations})")
+        harness.row(name, *cells)
+
+
 def terrain(options):
     heights = cbook.get_sample_data("jacksboro_fault_dem.npz")["elevation"].astype(np.float32)
 
@@ -128,7 +150,7 @@ def terrain(options):
 
 
 def main():
-    parts = {part.__name__: part for part in (photographs, speed, terrain)}
+    parts = {part.__name__: part for part in (photographs, speed, rounds, terrain)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--set", choices=PHOTOGRAPHS, default="unseen")
