@@ -120,3 +120,13 @@ def test_data_that_cannot_be_fitted_give_zero_without_a_warning(method, S):
 def test_a_rate_needs_steps():
     with pytest.raises(ValueError, match="'svd' solve took 0"):
         ops.diagnostics.convergence_rate(ops.solve(np.eye(2), [1, 2]))
+
+
+@pytest.mark.parametrize("method", ["cgls", "cg"])
+@pytest.mark.parametrize("seed", range(8))
+def test_a_huge_start_under_multigrid(seed, method):
+    rng = np.random.default_rng(seed)
+    A, G, x = 1e-2 * rng.normal(size=(2, 3)), rng.normal(size=(1, 3)), rng.normal(size=3)
+    options = {"regularizer": G, "lam": 10, "x0": 1e7 * rng.normal(size=3), "tol": 1e-9}
+    result = ops.solve(A, A @ x, method=method, **options)
+    assert error(result.x, np.linalg.solve(np.r_[A, G], np.r_[A @ x, 0])) <= 1e-8

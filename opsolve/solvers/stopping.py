@@ -88,7 +88,7 @@ class Judge:
         self.goal, self.error = goal, math.inf
         self._spectrum, self._unknowns = Spectrum(), unknowns
         self.verdict: Verdict | None = None
-        self._lost, self._smoothed = False, math.inf
+        self._lost, self._smoothed, self._first = False, math.inf, 0.0
         self._peak, self._best, self._best_at, self._stretch = 0.0, math.inf, -1, 0.0
 
     def judge(
@@ -111,6 +111,8 @@ class Judge:
             spectrum.extend(rho, theta)
         elif z == 0:
             self.verdict, self.error = Verdict.CONVERGED, 0.0
+        else:
+            self._first = x
         if gradient < self._best:
             self._best, self._best_at = gradient, spectrum.steps
         self._peak, self._lost = max(self._peak, x), lost
@@ -132,6 +134,8 @@ class Judge:
         self.error, storage = _SAFETY * z / low / low / size, goal.unit * self._peak / size
         if self.error > max(goal.tol, storage):
             return None
+        if goal.span is None and self._first > 100 * size:
+            storage *= 1e4  # The errors of so large a start also grow with the unknown condition.
         return Verdict.CONVERGED if storage <= 10 * goal.tol else Verdict.ROUNDING
 
     def _wary(self, size: float, z: float, gradient: float, residual: float) -> Verdict | None:

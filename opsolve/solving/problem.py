@@ -267,7 +267,8 @@ class Problem:
 
 def _aim(goal: Goal, choice: Choice, method: str, start: Start) -> Goal:
     """The goal, with what is known of this iteration."""
-    M, jitter = start.preconditioner, []
+    M = start.preconditioner
+    jitter: list[float] = []
 
     def measured() -> float:
         if not jitter:
