@@ -1,9 +1,11 @@
 """Checks that every rank runs: mpiexec -n 3 python -m tests.mpi_checks [NAME ...]."""
 
 import sys
+import warnings
 
 import numpy as np
 import pytest
+import scipy.sparse.linalg
 from mpi4py import MPI
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -112,6 +114,129 @@ def check_rows():
         assert_allclose(result.x, serial.x, atol=1e-6)
 
 
+def check_row_preconditioners():
+    rng = np.random.default_rng(0)
+    tall = rng.random((900, 30)) @ np.vander(np.linspace(0, 1, 30)) ** 0.1 * np.logspace(-3, 3, 30)
+    tall += rng.random(tall.shape) * np.logspace(-5, 1, 30)
+    square = rng.normal(size=(900, 400)) * np.logspace(-2, 2, 400)
+    mine = np.array_split(np.arange(900), [0, 500, 510][: WORLD.size - 1])[WORLD.rank]
+    for A, name in (tall, "sketch"), (square, "column scaling"):
+        data = rng.random(900)
+        result = mpi.solve_rows(A[mine], data[mine], method="cgls")
+        assert result.converged and result.iterations < (30 if name == "sketch" else 100), result
+        assert result.preconditioner == name or WORLD.size == 1
+        exact = np.linalg.lstsq(A / (sizes := np.linalg.norm(A, axis=0)), data)[0] / sizes
+        assert np.linalg.norm(result.x - exact) < 2e-6 * np.linalg.norm(exact)
+        assert all(np.array_equal(x, result.x) for x in WORLD.allgather(result.x))
+
+
+def check_a_stack_of_unlike_operators():
+    rng = np.random.default_rng(0)
+    matrix, data = rng.random((20, 20)), rng.random((4, 20))
+    parts = [scipy.sparse.linalg.aslinearoperator(matrix), ops.FFT(20), matrix.T, ops.Gradient(20)]
+    parts = [ops.asoperator(part) for part in parts[: WORLD.size]]
+    whole = np.vstack([part.todense() for part in parts])
+    options, seen = {"lam": 0.3, "x0": 1, "method": "lsqr", "preconditioner": None, "stop": 6}, []
+    serial = ops.solve(whole, data[: WORLD.size].ravel(), **options)
+    part = parts[WORLD.rank]
+    mine = data[WORLD.rank].reshape(part.out_shape)
+    result = mpi.solve_rows(part, mine, callback=seen.append, **options)
+    assert_allclose([result.x, seen[-1].x], [serial.x] * 2, atol=1e-7)
+    assert_allclose(result.history.tolist(), serial.history.tolist(), rtol=1e-5)
+
+
+def check_rules_on_rows():
+    rng = np.random.default_rng(0)
+    A = rng.normal(size=(700, 100)) * np.logspace(0, -2, 100)
+    x = rng.normal(size=100)
+    data, mine = A @ x + rng.normal(size=700), np.s_[WORLD.rank : 600 : WORLD.size]
+    held = np.s_[600 + WORLD.rank :: WORLD.size]
+    for name in "lam", "stop":
+        for rule, noise, factor in ("gcv", None, 3), ("cv", None, 3), ("discrepancy", 1.1, 1.02):
+            serial = ops.solve(A[:600], data[:600], noise=noise, **{name: rule}).selection
+            found = mpi.solve_rows(A[mine], data[mine], noise=noise, **{name: rule}).selection
+            assert 1 / factor < found.value / serial.value < factor, (found, serial)
+            assert rule == "cv" or abs(found.noise / serial.noise - 1) < 0.03
+    serial = ops.solve(A[:600], data[:600], lam=ops.Validation(A[600:], data[600:]))
+    result = mpi.solve_rows(A[mine], data[mine], lam=ops.Validation(A[held], data[held]))
+    assert_allclose(result.lam, serial.lam, rtol=0.05)
+    assert_allclose(result.x, ops.solve(A[:600], data[:600], lam=result.lam).x, atol=1e-4)
+
+
+def check_rules_on_slabs():
+    shape, rng = (90, 80), np.random.default_rng(0)
+    slab, truth = mpi.Slab(shape), scene(shape)
+    noisy, known = truth + 0.2 * rng.normal(size=shape), rng.random(shape) < 0.5
+    known[65:] = False
+    A, G = ops.Sample(known), ops.Laplacian(shape)
+    mine = ops.Sample(known[slab.rows]), noisy[slab.rows][known[slab.rows]]
+    for rule in "auto", "holdout", "lcurve", "discrepancy":
+        options = {"lam": rule, "noise": 0.2 if rule == "discrepancy" else None}
+        serial = ops.solve(A, noisy[known], regularizer=G, **options)
+        result = mpi.solve(slab, *mine, regularizer=ops.Laplacian(slab.window_shape), **options)
+        factor = {"discrepancy": 1.05, "holdout": 5}.get(
+            rule, 1.5
+        )  # Ranks draw other random numbers.
+        assert 1 / factor < result.lam / serial.lam < factor, (rule, result.lam, serial.lam)
+        agree(slab, result, ops.solve(A, noisy[known], regularizer=G, lam=result.lam), 1e-6, 9)
+    blur, options = np.ones((3, 3)) / 9, {"stop": "discrepancy", "noise": 0.15}
+    serial = ops.solve(ops.Convolve(shape, blur), noisy, **options)
+    A = ops.Convolve(slab.window_shape, blur)
+    agree(slab, mpi.solve(slab, A, noisy[slab.rows], **options), serial, 1e-8, 0)
+    image = np.where(known, noisy, np.nan)
+    result, serial = (
+        mpi.inpaint(slab, image[slab.rows], lam="auto"),
+        ops.Inpainter(None, lam="auto"),
+    )
+    assert 1 / 1.5 < result.lam / serial.solve(image).lam < 1.5
+    assert_allclose(slab.gather(result.x), ops.inpaint(image, lam=result.lam), atol=1e-4)
+
+
+def fills_alike(image, missing=None, counts=None, slack=2, **options):
+    slab = mpi.Slab(image.shape, counts=counts)
+    serial = ops.Inpainter(missing, **options).solve(image)
+    options = {k: v[slab.rows] if k == "ignore" else v for k, v in options.items()}
+    result = mpi.inpaint(
+        slab, image[slab.rows], None if missing is None else missing[slab.rows], **options
+    )
+    assert result.converged and result.x.dtype == image.dtype
+    level = 1 if image.dtype.kind == "u" else 2e-5 * np.ptp(image[np.isfinite(image)].real)
+    assert_allclose(slab.gather(result.x) * 1.0, serial.x, rtol=0, atol=level)
+    assert abs(result.iterations - serial.iterations) <= slack, (result, serial)
+    if serial.unfilled is not None:
+        assert_array_equal(slab.gather(result.unfilled), serial.unfilled)
+
+
+def check_inpaint():
+    image, holes = scene(SHAPE), gaps("holes", SHAPE)
+    fills_alike(image, holes, uneven(len(image)))
+    fills_alike(image.astype("f4"), gaps("top", SHAPE), regularizer="biharmonic")
+    fills_alike(image, gaps("sparse", SHAPE), regularizer="thin-plate", lam=0.1, spacing=(1, 2))
+    colours = (127 + 100 * scene((90, 70, 3))).astype("u1")
+    fills_alike(colours, gaps("holes", (90, 70)), channel_axis=-1)
+    fills_alike(scene((2, 400)), gaps("holes", (2, 400)))
+    fills_alike(scene((3000,)), gaps("sparse", (3000, 1))[:, 0], regularizer="harmonic")
+    fills_alike(np.where(holes, np.nan, image + 1j * image**2)[::3, ::3])
+    coast = np.zeros(SHAPE, bool)
+    coast[20:60, 100:130] = True  # Only the first rank's gaps feel it.
+    fills_alike(image, holes, ignore=coast)
+    fills_alike(image, holes | np.roll(holes, 150, 1), holes_only=True, max_distance=40)
+
+
+def check_one_warning():
+    shape = (40, 30)
+    slab, ring = mpi.Slab(shape), np.zeros(shape, bool)
+    ring[14:38, 5:20] = True
+    island = np.zeros(shape, bool)
+    island[17:35, 8:17] = True
+    image = np.ma.array(scene(shape), mask=island)[slab.rows].shrink_mask()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        result = mpi.inpaint(slab, image, ignore=(ring & ~island)[slab.rows])
+    assert [str(w.message)[:10] for w in caught] == ["162 values"] * (WORLD.rank == 0)
+    assert_array_equal(slab.gather(result.x.mask), island)
+
+
 def check_refusals():
     slab = mpi.Slab((40, 10))
     A, data = ops.Identity(slab.shape), np.ones(slab.shape)
@@ -121,6 +246,12 @@ def check_refusals():
         G = ops.Gradient(slab.window_shape, boundary="wrap")
         with pytest.raises(ValueError, match="wraps around"):
             mpi.solve(slab, A, data, regularizer=G, lam=1)
+        for options in {"regularizer": "tv"}, {"bounds": (0, 1)}, {"loss": "huber", "lam": 1}:
+            with pytest.raises(ValueError, match="one process"):
+                mpi.inpaint(slab, data, **options)
+    flat = mpi.Slab((2, 5))  # Idle ranks hear of it too.
+    with pytest.raises(ValueError, match="no known pixel"):
+        mpi.inpaint(flat, np.full(flat.shape, np.nan))
     assert_allclose(mpi.solve(slab, A, data, lam=1).x, 0.5)
 
 
@@ -134,8 +265,16 @@ def fail_outside():
     mpi.solve(slab, ops.Identity(slab.shape), np.full(slab.shape, 1 / (WORLD.rank - 2)))
 
 
-if __name__ == "__main__":
-    for name in sys.argv[1:] or [name for name in list(globals()) if name.startswith("check_")]:
-        globals()[name]()
+def barrier():
+    mpi.ranks.wait([WORLD.Ibarrier()])
+
+
+def main(names, run=lambda check: check()):
+    for name in sys.argv[1:] or [name for name in names if name.startswith("check_")]:
+        run(names[name])
         if WORLD.rank == 0:
             print(name, "passed", flush=True)
+
+
+if __name__ == "__main__":
+    main(globals())

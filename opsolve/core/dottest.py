@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from opsolve.core import algebra, vectors
+from opsolve.core import algebra, team, vectors
 from opsolve.core.operator import Operator
 from opsolve.kernels.jit import Array
 
@@ -38,8 +38,9 @@ def verify_adjoints(A: Operator, name: str) -> float:
     """Refuse a wrong adjoint in any user's operator within A; return A's rounding unit."""
     foreign = {id(leaf): leaf for leaf in algebra.leaves(A) if not leaf._native}
     # Whatever it declares, one that is off by more than this computes in single precision.
-    single = max((_verified(leaf, name) for leaf in foreign.values()), default=0) > 1e-11
-    return float(np.finfo(np.float32 if single else np.float64).eps)
+    with team.joined(team.ALONE):  # Each member of a team may have other operators.
+        single = max((_verified(leaf, name) for leaf in foreign.values()), default=0) > 1e-11
+    return float(np.finfo(np.float32 if team.current().any(single) else np.float64).eps)
 
 
 def _verified(A: Operator, name: str) -> float:

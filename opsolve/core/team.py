@@ -73,6 +73,13 @@ class Team:
         slabs = replace(self.slabs, margin=int(min(reach, self.slabs.cuts[-1])))
         return function(slabs.widen(rows))[slabs.inner]
 
+    def beside(self, ends: Array, outside: Any) -> Array:
+        """From each member's first and last row, the rows just before and after this one's."""
+        rows = np.full_like(ends, outside)
+        peers = [(p, k) for k, p in enumerate([self.rank - 1, self.rank + 1]) if 0 <= p < self.size]
+        self.swap(*([(p, array[k : k + 1]) for p, k in peers] for array in (ends, rows)))
+        return rows
+
     def widen(self, rows: Array) -> Array:
         """This member's rows of a grid, with its neighbours' nearest ones around them."""
         return rows if self.slabs is None else self.slabs.widen(rows)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from opsolve.core import team
 from opsolve.kernels.jit import Array
 
 
@@ -9,12 +10,19 @@ def touching_border(gaps: Array) -> Array:
     """The gaps that reach the border, moving along the axes."""
     from scipy.ndimage import label
 
+    members = team.current()
     labels, count = label(gaps)
     outer = np.zeros(count + 1, bool)
     for axis, size in enumerate(gaps.shape):
-        if size > 1:
+        if size > 1 and (axis or members.size == 1):
             outer[labels.take([0, -1], axis)] = True
     outer[0] = False
+    ends = labels[[0, -1]]
+    while members.size > 1:  # Pass it on from slab to slab, until no gap is newly reached.
+        fresh = ends[members.beside(outer[ends], True) & ~outer[ends] & (ends > 0)]
+        outer[fresh] = True
+        if not members.any(fresh.size):
+            break
     return outer[labels]
 
 
@@ -22,7 +30,10 @@ def beyond(distance: float, known: Array, steps: list[float]) -> Array:
     """The pixels farther than `distance` from every known one."""
     from scipy.ndimage import distance_transform_edt
 
-    return distance_transform_edt(~known, steps) > distance
+    def far(known: Array) -> Array:
+        return distance_transform_edt(~known, steps) > distance if known.any() else ~known
+
+    return team.current().nearby(far, known, distance / steps[0] + 1)
 
 
 def grown(mask: Array, steps: int) -> Array:

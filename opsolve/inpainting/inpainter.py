@@ -1,5 +1,6 @@
 """`inpaint` and `Inpainter`: `solve` for a mask, one channel at a time."""
 
+import copy
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from opsolve.core import vectors
+from opsolve.core import team, vectors
 from opsolve.core.checks import Shape, as_amount, as_grid, as_mask, as_numbers
 from opsolve.inpainting import domain, pixels
 from opsolve.inpainting.model import Model
@@ -58,7 +59,7 @@ class Inpainter:
         self._known = None
         if missing is not None:
             self._known = as_mask(missing, "missing", "where pixels are to be filled", invert=True)
-            if not self._known.any():
+            if not team.current().any(self._known.any()):
                 raise ValueError("missing is true everywhere: there is no known pixel to fill from")
         self._model = Model(regularizer, lam, noise, spacing, loss, tol, maxiter, progress)
         self._channel_axis, self._spacing, self._bounds = channel_axis, spacing, bounds
@@ -75,7 +76,11 @@ class Inpainter:
 
     def _solve(self, image: ArrayLike, channel_axis: Any) -> Result:
         array = as_numbers(np.ma.getdata(image) if np.ma.isMA(image) else image, "image")
-        axis = pixels.channel_axis_of(as_grid(array.shape, "image"), channel_axis)
+        members = team.current()
+        axis = pixels.channel_axis_of(members.whole(as_grid(array.shape, "image")), channel_axis)
+        is_signal = array.ndim - (axis is not None) == 1
+        if members.size > 1 and is_signal and isinstance(self._model.regularizer, str):
+            return self._as_column(image, axis)
         nodata = pixels.as_nodata(self._nodata, array.dtype)
         is_complex = array.dtype.kind == "c"
         if is_complex and np.iscomplexobj(self._model.regularizer):
@@ -102,6 +107,16 @@ class Inpainter:
         warn_if_doubtful(result.selection, depth=2)
         warn_if_unconverged(result, depth=2)
         return result
+
+    def _as_column(self, image: Any, axis: int | None) -> Result:
+        """Fill a signal as an image one pixel wide, since multigrid splits no lone axis."""
+        column = copy.copy(self)
+        column._known, column._ignore = (
+            None if mask is None else mask[:, None] for mask in (self._known, self._ignore)
+        )
+        result = column._solve(np.asanyarray(image)[:, None], axis and axis + 1)
+        unfilled = None if result.unfilled is None else result.unfilled[:, 0]
+        return replace(result, x=result.x[:, 0], unfilled=unfilled)
 
     def _planes(self, array: Array, axis: int | None, masked: Any, nodata: Any) -> Iterator[Plane]:
         """Each channel; a complex one as its real and then its imaginary part."""
@@ -136,7 +151,7 @@ class Inpainter:
             blank, lost = pixels.union(lost, far), None if lost is None else lost & ~far
         x = plane.write(result.x, not result.lam, nodata, blank, out)
         result = replace(result, x=x, unfilled=pixels.union(blank, plane.left))
-        return result, 0 if lost is None else int(np.count_nonzero(lost))
+        return result, 0 if lost is None else team.current().total(int(np.count_nonzero(lost)))
 
 
 def _per_channel(mask: Array | None, name: str, shape: Shape, axis: int | None) -> list[Any]:

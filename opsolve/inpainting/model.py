@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from opsolve.core import team
 from opsolve.core.checks import as_amount, as_choice
 from opsolve.core.operator import Operator
 from opsolve.inpainting import domain, edges, pixels, variation
@@ -69,6 +70,8 @@ class Model:
         self, planes: Iterable[Plane], bounds: list[Bounds] | None, stacked: Callable
     ) -> Iterator[Solved]:
         """Solve each plane. `stacked` makes an image of all their solutions, for a user's rule."""
+        if team.current().size > 1:
+            self._check_shared(bounds)
         lam, selection, starts = self._lam, None, repeat(None)
         if isinstance(lam, Rule):
             planes = list(planes)
@@ -83,6 +86,17 @@ class Model:
             options: dict = {"centre": plane.centre, "span": plane.span}
             result = problem.solve(plane.data, tol, self._controls, x0, **options)
             yield plane, replace(result, selection=selection), problem.unreached
+
+    def _check_shared(self, bounds: Any) -> None:
+        """Refuse what a team of several cannot solve."""
+        for name, is_asked in (
+            (f"regularizer {self._name!r}", self._name in ADAPTIVE),
+            ("a Reweighted regularizer", self._reweighted),
+            ("the Huber loss", self._loss),
+            ("a fill within bounds", bounds is not None),
+        ):
+            if is_asked:
+                raise ValueError(f"{name} runs in one process, and cannot be split over ranks")
 
     def _chosen(self, planes: list[Plane], rule: Rule, stacked: Callable) -> tuple[Selection, Any]:
         """One lam for all the planes, and a start for each or None."""
@@ -130,8 +144,8 @@ class Model:
         masks = plane.fixed, plane.ignored
         for others, problem in self._problems:
             pairs: Any = zip(masks, others, strict=True)
-            if problem.objective.lam == lam and all(
-                a is b or np.array_equal(a, b) for a, b in pairs
+            if problem.objective.lam == lam and team.current().all(
+                all(a is b or np.array_equal(a, b) for a, b in pairs)
             ):
                 return problem
         problem = Problem(Mask(masks[0]), self._operator(plane, lam), lam)
@@ -143,7 +157,9 @@ class Model:
         ignored, reach = plane.ignored, REACH + (self._name == "edge")
         if lam or self._name is None or ignored is None:
             return ignored
-        return ignored if (domain.grown(~plane.fixed, reach) & ignored).any() else None
+        members = team.current()
+        near = members.nearby(partial(domain.grown, steps=reach), ~plane.fixed, reach)
+        return ignored if members.any((near & ignored).any()) else None
 
     def _operator(self, plane: Plane, lam: float) -> Operator:
         shape = plane.known.shape

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opsolve.core import vectors
+from opsolve.core import team, vectors
 from opsolve.core.checks import Shape, as_axes
 from opsolve.kernels import vectors as kernels
 from opsolve.kernels.jit import Array, flat
@@ -26,6 +26,12 @@ def summarise(plane: Array, known: Array) -> Summary:
     parts = np.empty((vectors.blocks(plane.size), 4))
     parallel(kernels.summarise, len(parts), kernels.BLOCK, flat(plane), flat(known), parts)
     parts = parts[parts[:, 0] > 0]
+    if (members := team.current()).size > 1:
+        with np.errstate(invalid="ignore"):
+            mine = (
+                [*parts[:, :2].sum(0), parts[:, 2].min(), parts[:, 3].max()] if len(parts) else []
+            )
+        parts = np.array(list(filter(None, members.collect(mine))))
     if not len(parts):
         raise ValueError("image has no known pixel to fill from: all are missing, NaN or nodata")
     with np.errstate(invalid="ignore"):
@@ -93,7 +99,7 @@ def default_tol(dtype: np.dtype, span: float) -> float:
 
 def union(*masks: Array | None) -> Array | None:
     """Where any of the masks is true, or None if that is nowhere."""
-    present = [mask for mask in masks if mask is not None and mask.any()]
+    present = [mask for mask in masks if mask is not None and team.current().any(mask.any())]
     return reduce(np.logical_or, present) if present else None
 
 

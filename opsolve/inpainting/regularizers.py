@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from opsolve.core import team
 from opsolve.core.algebra import stack
 from opsolve.core.checks import Shape, as_choice
 from opsolve.core.operator import Operator
-from opsolve.inpainting.coasts import Coastal, Make
+from opsolve.inpainting.coasts import REACH, Coastal, Make
 from opsolve.kernels.jit import Array
 from opsolve.operators.derivatives import Gradient, Hessian, Laplacian, as_steps
 from opsolve.operators.function import Function
 from opsolve.operators.pointwise import Mask
+from opsolve.operators.spread import spread
 from opsolve.solving.request import on_grid
 
 
@@ -79,6 +81,19 @@ def as_regularizer(
     regularizer: Any, shape: Shape, spacing: ArrayLike | None, ignored: Array | None = None
 ) -> Operator:
     """The operator for a name, or the user's own, on the pixels that are not ignored."""
+    members = team.current()
+    shape, ignored = (
+        members.window_shape(shape),
+        None if ignored is None else members.widen(ignored),
+    )
+    with team.joined(team.ALONE):
+        G = _on_window(regularizer, shape, spacing, ignored)
+    return spread(G, REACH if isinstance(regularizer, str) else None)
+
+
+def _on_window(
+    regularizer: Any, shape: Shape, spacing: ArrayLike | None, ignored: Array | None
+) -> Operator:
     if isinstance(regularizer, str):
         make = NAMED[as_choice(regularizer, "regularizer", NAMED)]
         return on_domain(make, shape, relative_steps(spacing, len(shape)), ignored)

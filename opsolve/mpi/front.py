@@ -65,8 +65,9 @@ def inpaint(
             raise ValueError(f"image has shape {np.shape(image)}, but this rank owns {slab.shape}")
         if options.get("channel_axis") in (0, -np.ndim(image)):
             raise ValueError("channel_axis cannot be the first axis, which is split over ranks")
-        dtype, masks = np.asarray(image).dtype, (missing, options.get("ignore"))
-        kind = dtype, np.shape(image)[1:], np.ma.isMA(image), *map(np.ndim, masks)
+        dtype = np.asarray(image).dtype
+        masks: tuple[Any, ...] = missing, options.get("ignore")
+        kind = dtype, np.shape(image)[1:], np.ma.isMA(image), *(np.ndim(m) for m in masks)
         if len(set(team.current().collect(kind))) > 1:
             raise ValueError("image and its masks must differ between ranks only in their rows")
         # A masked array drops a mask that is false everywhere, as one rank's may be.

@@ -38,7 +38,7 @@ class SharedColumns(Operator, native=True):
         return self._team.total(self._rows._apply(y, adjoint=True)) / self._root
 
     def _column_squares(self, row_weights: Array | None = None) -> Array | None:
-        squares = self._rows._column_squares(row_weights)
+        squares: Any = self._rows._column_squares(row_weights)
         if self._team.any(squares is None):
             return None
         return self._team.total(np.broadcast_to(squares, self.in_shape).astype(float))

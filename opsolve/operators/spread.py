@@ -34,6 +34,8 @@ def _own_rows(operator: Operator, slabs: Slabs) -> Operator:
         return algebra.stack([_own_rows(part, slabs) for part in operator._parts])
     if isinstance(operator, algebra.Scaled):
         return _own_rows(operator._parts[0], slabs) * operator._factor
+    if hasattr(operator, "_whole"):  # It stands for an expression that it builds when needed.
+        return _own_rows(operator._whole, slabs)
     grid, shape = operator.in_shape, operator.out_shape
     axis = len(shape) - len(grid)
     if axis < 0 or shape[axis] != grid[0]:
@@ -47,9 +49,12 @@ def _own_rows(operator: Operator, slabs: Slabs) -> Operator:
 
 
 class Spread(Routed):
-    """A local operator on a whole grid, of which each member holds the part on its window."""
+    """A local operator on a whole grid, of which each member holds the part on its window.
 
-    def __init__(self, on_window: Operator, slabs: Slabs) -> None:
+    Unless its `reach` along the first axis is given, a product shows that the margin holds it.
+    """
+
+    def __init__(self, on_window: Operator, slabs: Slabs, reach: int | None = None) -> None:
         if on_window.in_shape[:1] != (len(slabs.window),):
             raise ValueError(
                 f"{on_window._expression()} takes shape {on_window.in_shape}, but must be built "
@@ -59,6 +64,11 @@ class Spread(Routed):
         super().__init__(own @ Halo(slabs, on_window.in_shape[1:]), on_window._own_dtype)
         self.on_window, self.margin, self._parts = on_window, slabs.margin, (on_window,)
         self._real_linear = on_window._real_linear
+        if reach is None or reach >= slabs.margin:
+            self._check_reach(own, slabs)
+
+    def _check_reach(self, own: Operator, slabs: Slabs) -> None:
+        on_window = self.on_window
         edges = np.zeros(on_window.in_shape)
         for row, is_cut in ((0, slabs.window.start > 0), (-1, slabs.window.stop < slabs.cuts[-1])):
             if is_cut:
@@ -81,7 +91,7 @@ class Spread(Routed):
         return f"Spread({self.on_window._expression()})"
 
 
-def spread(on_window: Operator) -> Operator:
+def spread(on_window: Operator, reach: int | None = None) -> Operator:
     """An operator built on the current team's windows, as one on its members' own rows."""
     slabs = team.current().slabs
-    return on_window if slabs is None else Spread(on_window, slabs)
+    return on_window if slabs is None else Spread(on_window, slabs, reach)

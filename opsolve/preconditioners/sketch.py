@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import ArrayLike
 
+from opsolve.core import team
 from opsolve.core.checks import as_count
 from opsolve.core.foreign import asoperator
 from opsolve.core.operator import Operator
@@ -59,15 +60,20 @@ class Sketch(Operator, native=True):
     ) -> None:
         terms = as_terms(A, regularizer, lam, weights)
         shape, size = terms[0].in_shape, terms[0].shape[1]
-        usual = max(512, 3 * size, min(16 * size, terms[0].shape[0] // 4))
+        members = team.current()
+        usual = max(512, 3 * size, min(16 * size, members.total(terms[0].shape[0]) // 4))
         rows = usual if rows is None else as_count(rows, "rows", 2 * size + 16)
         if any(term._real_linear for term in terms):
             raise ValueError("Sketch needs operators that are linear over the complex numbers")
         if size * max(size, min(rows, max(term.shape[0] for term in terms))) > _MOST_ENTRIES:
             raise ValueError(f"Sketch is for few unknowns, but A has {size}; try ColumnScaling")
-        rng = np.random.default_rng(as_count(seed, "seed"))
-        blocks = [sketched(term, rows, rng) for term in terms]
-        root, self.condition = inverse_root(blocks, terms[0]._tabulated)
+        rng = np.random.default_rng([as_count(seed, "seed"), members.rank])
+        # Where a team shares A's rows, the sum of its members' sketches is a sketch of them all.
+        fit = sketched(terms[0], rows, rng, members.size > 1)
+        blocks = [members.total(fit) / members.size**0.5 if members.size > 1 else fit]
+        blocks += [sketched(term, rows, rng) for term in terms[1:]]
+        found = None if members.rank else inverse_root(blocks, terms[0]._tabulated)
+        root, self.condition = next(filter(None, members.collect(found)))
         super().__init__(shape, shape, root.dtype)
         self.rank = root.shape[1]
         # A table's small products leave BLAS's threads asleep, which would compete with ours.
@@ -84,10 +90,13 @@ class Sketch(Operator, native=True):
         return z.reshape(y.shape)
 
 
-def sketched(term: Operator, rows: int, rng: np.random.Generator) -> Array:
-    """A matrix Y of at most `rows` rows, with |Y x| near |term x| for every x."""
+def sketched(term: Operator, rows: int, rng: np.random.Generator, mix: bool = False) -> Array:
+    """A matrix Y of at most `rows` rows, with |Y x| near |term x| for every x.
+
+    A term with no more rows than that is kept as it is, unless `mix` is set.
+    """
     height, size = term.shape
-    if height <= rows:
+    if is_kept := height <= rows and not mix:
         signs = scipy.sparse.eye_array(height, format="csr")
     else:
         band = rows // _COPIES
@@ -98,9 +107,9 @@ def sketched(term: Operator, rows: int, rng: np.random.Generator) -> Array:
     Y = term._combine_rows(signs)
     if Y is not None and np.finfo(Y.dtype).bits >= 64:  # Coarser sums would blur the rank.
         return Y.toarray() if scipy.sparse.issparse(Y) else Y
-    if height <= rows:
+    if is_kept:
         return dense(term)
-    width = max(2**22 // height, 1)
+    width = max(2**22 // max(height, 1), 1)
     blocks = (np.eye(size, min(width, size - k), -k) for k in range(0, size, width))
     return np.hstack([signs @ term._apply_flat(block) for block in blocks])
 

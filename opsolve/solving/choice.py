@@ -38,7 +38,7 @@ class Choice:
 
 def choose(objective: Objective, no_grid: str) -> Choice:
     """The first that suits of a sketch, a transform and column scaling, or none."""
-    if objective.exact or team.current().size > 1:
+    if objective.exact or team.current().slabs is not None:
         return Choice(note=no_grid)
     if dense.work(objective) <= dense.SMALL:
         return Choice(note=f"the problem is small; {no_grid}")
@@ -59,14 +59,16 @@ def choose(objective: Objective, no_grid: str) -> Choice:
 def _tall(objective: Objective) -> bool:
     """Whether a sketch is cheap beside the iterations that it saves."""
     rows, columns = objective.A.shape
-    if rows < 4 * columns or columns > 4000 or objective.real_linear:
+    members = team.current()
+    if members.total(rows) < 4 * columns or columns > 4000 or objective.real_linear:
         return False
     row = objective.fit._combine_rows(scipy.sparse.eye_array(1, rows, format="csr"))
-    return columns <= (32 if row is None else 256 if scipy.sparse.issparse(row) else 4000)
+    most = 32 if row is None else 256 if scipy.sparse.issparse(row) else 4000
+    return members.all(columns <= most)
 
 
 def _transform(objective: Objective) -> tuple[Operator, str, str] | None:
-    if objective.real_linear:
+    if objective.real_linear or team.current().size > 1:
         return None
     S = Spectral(objective.fit, objective.G, objective.lam)
     if S.mismatch < 0.5 and S.spread > 30:
