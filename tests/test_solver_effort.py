@@ -130,3 +130,13 @@ def test_a_huge_start_under_multigrid(seed, method):
     options = {"regularizer": G, "lam": 10, "x0": 1e7 * rng.normal(size=3), "tol": 1e-9}
     result = ops.solve(A, A @ x, method=method, **options)
     assert error(result.x, np.linalg.solve(np.r_[A, G], np.r_[A @ x, 0])) <= 1e-8
+
+
+@pytest.mark.parametrize("lam", [1e9, 1e14])
+def test_the_pyramid_under_a_huge_lam_fits_a_plane(lam):
+    shape, rng = (64, 70), np.random.default_rng(0)
+    cells, data = rng.choice(np.prod(shape), 50), rng.random(50)
+    A, G = ops.Sample.at(shape, cells), ops.Hessian(shape)
+    result = ops.solve(A, data, regularizer=G, lam=lam, postconditioner=ops.Pyramid(A, G, lam))
+    basis = np.c_[np.ones(np.prod(shape)), np.argwhere(np.ones(shape))]
+    assert error(result.x.ravel(), basis @ np.linalg.lstsq(basis[cells], data)[0]) < 1e-5

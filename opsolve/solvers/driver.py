@@ -121,7 +121,8 @@ def _judge_columns(judges: list[Judge], live: Array, *values: Scalars) -> None:
     table = np.empty((len(values), live.size))
     for row, value in zip(table, values, strict=True):
         row[:] = value
-    for k, (judge, column) in enumerate(zip(judges, table.T.tolist(), strict=True)):
+    columns: list = table.T.tolist()
+    for k, (judge, column) in enumerate(zip(judges, columns, strict=True)):
         if judge.verdict is None:
             judge.judge(*column)
             live[k] = judge.verdict is None

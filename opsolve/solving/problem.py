@@ -172,7 +172,9 @@ class Problem:
     ) -> Generator[State, None, Result]:
         objective, grid, origin = self.objective, self.grid, x0
         if grid:
-            choice = Choice(None, "multigrid", grid.note, grid.clustered, weakest=grid.weakest)
+            choice = Choice(
+                None, "multigrid", grid.note, grid.clustered, 0.0, grid.magnification, grid.weakest
+            )
         else:
             choice = self._choice
 

@@ -35,7 +35,9 @@ class _Coarse:
     """`[P1 D1^-1/2, P1 P2 D2^-1/2, ...]` for one chart."""
 
     def __init__(self, chart: Chart) -> None:
-        levels, _ = hierarchy.build(chart.matrix, chart.scale, chart.rules, math.inf, tied=True)
+        levels, self.condition = hierarchy.build(
+            chart.matrix, chart.scale, chart.rules, math.inf, tied=True
+        )
         self._packing, self._scale = chart.packing, levels[0].scale
         self._transfers = [level.transfer for level in levels if level.transfer is not None]
         self._roots = [_inverse_root(level.matrix.diagonal()) for level in levels[1:]]
@@ -152,7 +154,9 @@ class Pyramid(Operator, native=True):
         """A start for CG on the packed cells, for S's own problem."""
         plan = copy.copy(self._plan)
         plan.objective = objective
-        if not (plan.setup.pinned is plan.unreached is None):
+        # Under a huge lam, the rounding of the stencil's coefficients would outweigh the data.
+        stiff = not objective.exact and self._coarse[0].condition > 1e10
+        if stiff or not (plan.setup.pinned is plan.unreached is None):
             return None
         if len(self._coarse) == 1:  # The plan is ours alone, so S S^H may replace its cycle.
             vars(plan.setup.equations.charts[0])["multigrid"] = self._gram
