@@ -13,12 +13,17 @@ Kernel = Callable[..., Any]
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc"}}
 
 
-def kernel(function: Kernel) -> Kernel:
+def kernel(function: Kernel, **options: Any) -> Kernel:
     """Compile on first use, release the GIL while running, and keep the code on disk."""
     try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
+        return numba.njit(cache=True, **_OPTIONS, **options)(function)
     except RuntimeError:  # Neither the install nor the user's cache folder is writable.
-        return numba.njit(**_OPTIONS)(function)
+        return numba.njit(**_OPTIONS, **options)(function)
+
+
+def lean_kernel(function: Kernel) -> Kernel:
+    """A kernel that allocates nothing, and so need not count references inside its loops."""
+    return kernel(function, _nrt=False)
 
 
 def inline(function: Kernel) -> Kernel:

@@ -88,6 +88,19 @@ def link_chunks(
 
 
 @kernel
+def find_runs(links: Array) -> Array:
+    """Whether each slot begins four whose neighbours are all in consecutive slots too."""
+    runs, length = np.zeros(len(links), np.bool_), 1
+    for slot in range(len(links) - 2, -1, -1):
+        follows = True
+        for k in range(links.shape[1]):
+            follows &= links[np.uintp(slot + 1), k] == links[np.uintp(slot), k] + 1
+        length = length + 1 if follows else 1
+        runs[slot] = length >= 4
+    return runs
+
+
+@kernel
 def pack(
     start: int,
     stop: int,

@@ -6,9 +6,11 @@ in the null space, which rounded coefficients would not. Tap t lies in the adjac
 `taps[t, 0]`, shifted by `taps[t, 1]` cells. An empty array stands for a term that is absent.
 """
 
+from typing import Any
+
 import numpy as np
 
-from opsolve.kernels.jit import Array, inline, kernel
+from opsolve.kernels.jit import Array, inline, kernel, lean_kernel
 from opsolve.kernels.lanes import ALL, LANES, above, blend, load, magnitude, store, zeros
 
 PLAIN = 0  # The kind of the interior stencil.
@@ -20,7 +22,7 @@ def neighbour(links: Array, taps: Array, slot: int, tap: int) -> int:
     return np.int64(links[np.uintp(slot), np.uintp(taps[tap, 0])]) * LANES + taps[tap, 1]
 
 
-@kernel
+@lean_kernel
 def sweep(
     start: int,
     stop: int,
@@ -30,6 +32,7 @@ def sweep(
     kinds: Array,
     table: Array,
     mass: Array,
+    runs: Array,
     x: Array,
     b: Array,
     gain: Array,
@@ -37,25 +40,54 @@ def sweep(
     carry: bool,
     out: Array,
 ) -> None:
-    """out = carry x + step gain (b - A x) on the active cells, and zero on the others."""
-    count = taps.shape[0]
-    for slot in range(np.uintp(start), np.uintp(stop)):
-        here, lanes = np.int64(slot) * LANES, bits[slot]
-        if lanes == 0:
-            store(out, here, 0.0)
-            continue
-        centre, value = load(x, here), load(b, here) if b.size else zeros(x)
-        row = np.int64(kinds[slot]) * count * LANES
-        other = load(mass, here) * centre if mass.size else zeros(x)
-        # Taps come in opposite pairs; two sums hide the latency of the additions.
-        for tap in range(0, count, 2):
-            first = load(x, neighbour(links, taps, slot, np.uintp(tap)))
-            second = load(x, neighbour(links, taps, slot, np.uintp(tap + 1)))
-            value = value - load(table, row + tap * LANES) * (first - centre)
-            other = other + load(table, row + (tap + 1) * LANES) * (second - centre)
-        value = value - other
+    """out = carry x + step gain (b - A x) on the active cells, and zero on the others.
+
+    Where four chunks and all their neighbours lie side by side (`runs`) and have one kind, they
+    share each tap's address and coefficient. Both routes add in the same order.
+    """
+
+    def kind(slot: int) -> int:
+        return kinds[np.uintp(slot)]
+
+    def finish(slot: int, centre: Any, total: Any) -> None:
+        here = slot * LANES
+        total = total + load(mass, here) * centre if mass.size else total
+        value = (load(b, here) if b.size else zeros(x)) - total
         value = step * (load(gain, here) * value if gain.size else value)
-        store(out, here, blend(lanes, centre + value if carry else value, 0.0))
+        store(out, here, blend(bits[np.uintp(slot)], centre + value if carry else value, 0.0))
+
+    count, slot = taps.shape[0], start
+    while slot < stop:
+        here, k = slot * LANES, np.uintp(slot)
+        row, c0, t0 = np.int64(kind(slot)) * count * LANES, load(x, here), zeros(x)
+        if (
+            runs[k]
+            and slot + 4 <= stop
+            and kind(slot) == kind(slot + 1) == kind(slot + 2) == kind(slot + 3)
+        ):
+            c1, c2, c3 = load(x, here + LANES), load(x, here + 2 * LANES), load(x, here + 3 * LANES)
+            t1 = t2 = t3 = t0
+            for tap in range(np.uintp(count)):
+                at, weight = neighbour(links, taps, slot, tap), load(table, row)
+                t0 = t0 + weight * (load(x, at) - c0)
+                t1 = t1 + weight * (load(x, at + LANES) - c1)
+                t2 = t2 + weight * (load(x, at + 2 * LANES) - c2)
+                t3 = t3 + weight * (load(x, at + 3 * LANES) - c3)
+                row += LANES
+            finish(slot, c0, t0)
+            finish(slot + 1, c1, t1)
+            finish(slot + 2, c2, t2)
+            finish(slot + 3, c3, t3)
+            slot += 4
+            continue
+        if bits[k]:
+            for tap in range(np.uintp(count)):
+                t0 = t0 + load(table, row) * (load(x, neighbour(links, taps, slot, tap)) - c0)
+                row += LANES
+            finish(slot, c0, t0)
+        else:
+            store(out, here, 0.0)
+        slot += 1
 
 
 @kernel
@@ -78,7 +110,7 @@ def diagonal(
         store(out, slot * LANES, blend(bits[slot], value, 0.0))
 
 
-@kernel
+@lean_kernel
 def survey(
     start: int,
     stop: int,

@@ -91,6 +91,7 @@ class Layout:
         cost = self.count * 4 * len(rows) // len(active)
         arrays = active, adjacent, self.slots, self.places, self.bits, self.links
         parallel(kernels.link_chunks, len(active), cost, *arrays)
+        self.runs = kernels.find_runs(self.links)
         self.margins = Margins(self, slabs)
         own = self.bits if slabs is None else active.reshape(shape[0], -1)[slabs.inner]
         self.cells = (slabs.team if slabs else team.ALONE).total(int(np.bitwise_count(own).sum()))

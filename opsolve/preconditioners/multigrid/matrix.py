@@ -72,7 +72,7 @@ class GridMatrix(Operator, native=True):
 
     def sweep(self, x: Array, b: Array, gain: Array, step: float, carry: bool, out: Array) -> Array:
         """Set out to carry x + step gain (b - A x), and return it."""
-        self.run(kernels.sweep, x, b, gain, step, carry, out)
+        self.run(kernels.sweep, self.layout.runs, x, b, gain, step, carry, out)
         return self.layout.margins.share(out)
 
     def diagonal(self) -> Array:
@@ -93,7 +93,8 @@ class GridMatrix(Operator, native=True):
 
     def _product(self, x: Array) -> Array:
         margins, out = self.layout.margins, self.vector()
-        self.run(kernels.sweep, margins.share(x), self.nothing, self.nothing, -1.0, False, out)
+        none, runs = self.nothing, self.layout.runs
+        self.run(kernels.sweep, runs, margins.share(x), none, none, -1.0, False, out)
         margins.clear(x)
         return margins.clear(out)
 
