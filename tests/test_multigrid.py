@@ -211,3 +211,41 @@ def test_the_pyramid(regularizer, lam):
 def test_the_pyramid_needs_a_local_problem():
     with pytest.raises(ValueError, match="A does not act locally"):
         Pyramid(np.ones((3, 900)), ops.Gradient((30, 30)), 1)
+
+
+@pytest.mark.parametrize("weight", [0.1, 0.03, 1e-3])
+@pytest.mark.parametrize("tol", [1e-3, 1e-6])
+def test_a_region_without_data_behind_weak_edges(weight, tol):
+    shape = (160, 170)
+    rows, columns = np.indices(shape)
+    radius, image = np.hypot(rows - 80, columns - 80), columns / 170 + np.sin(rows / 20)
+    known = (np.random.default_rng(0).random(shape) < 0.003) & (radius > 14)
+    w = np.where(abs(radius - 12) > 1.1, 1, weight)
+    G = ops.Diagonal(w, (2, *shape)) @ ops.Gradient(shape)
+    matrix = sp.vstack([composed.scaled(w, step) for step in composed.steps(shape)])
+    exact = cases.direct_fill(image, ~known, (matrix.T @ matrix).tocsr())
+    result = ops.solve(ops.Sample(known), image[known], regularizer=G, lam=0, tol=tol)
+    assert distance(result.x, exact) <= tol
+    filled = ops.inpaint(image, ~known, regularizer=G, tol=tol)
+    assert np.abs(filled - exact).max() <= tol * np.ptp(image[known])
+
+
+@pytest.mark.parametrize("lam", [1e7, 1e10])
+def test_a_huge_lam_fits_a_plane(lam):
+    shape, rng = (256, 276), np.random.default_rng(0)
+    cells, data = rng.choice(np.prod(shape), 500), rng.random(500)
+    result = ops.solve(ops.Sample.at(shape, cells), data, regularizer=ops.Hessian(shape), lam=lam)
+    basis = np.c_[np.ones(np.prod(shape)), np.argwhere(np.ones(shape))]
+    plane = basis @ np.linalg.lstsq(basis[cells], data)[0]
+    assert distance(result.x, plane) < 1e5 / lam + 1e-6
+    with pytest.warns(ops.ConvergenceWarning, match="rounding"):
+        ops.solve(ops.Sample.at(shape, cells), data, regularizer=ops.Hessian(shape), lam=1e14)
+
+
+def test_rounding_noise_from_a_transform_is_not_a_coupling():
+    image = cases.photograph((90, 100))
+    A = ops.Sample(~cases.missing_mask("random", image.shape)) @ pylops.Smoothing2D(
+        (3, 3), image.shape
+    )
+    result = ops.solve(A, A @ image, regularizer=ops.Gradient(image.shape), lam=0.01)
+    assert result.preconditioner == "multigrid"

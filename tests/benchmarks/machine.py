@@ -1,0 +1,84 @@
+"""How well a biharmonic fill of 5% known pixels uses memory, its bandwidth, and two cores.
+
+python -m tests.benchmarks.machine [bandwidth] [threads] [memory]
+"""
+
+import resource
+import sys
+from functools import partial
+
+import numpy as np
+
+import opsolve as ops
+from opsolve.core import vectors
+from opsolve.solving.problem import Problem
+from tests.benchmarks import harness
+
+
+def sparse_scene(side):
+    """Made row by row, so that only the solve decides the peak memory."""
+    angles, rng = np.linspace(0, 40, side), np.random.default_rng(0)
+    missing = np.empty((side, side), bool)
+    for row in missing:
+        row[:] = rng.random(side) > 0.05
+    return np.add.outer(np.sin(angles), np.cos(1.3 * angles)), missing
+
+
+def fill(image, missing):
+    return ops.inpaint(image, missing, regularizer="biharmonic", tol=1e-3)
+
+
+def triad():
+    """Bytes a second of y = a x + y, on vectors far larger than the caches."""
+    x, y = np.ones((2, 40_000_000))
+    return 3 * x.nbytes / harness.best_time(lambda: vectors.axpby(0.5, x, 1, y), 0.5)[0]
+
+
+def bandwidth():
+    peak, missing = triad(), sparse_scene(5000)[1]
+    print(f"Streaming: {peak / 1e9:.1f} GB/s\n")
+    harness.header("Pass on the finest level, 25 megapixels", "GB/s", "Of streaming")
+    for name, make in (("harmonic", ops.Gradient), ("biharmonic", ops.Laplacian)):
+        (chart,) = Problem(ops.Mask(~missing), make(missing.shape), 0).grid.setup.equations.charts
+        level = chart.multigrid.levels[0]
+        matrix, exact = level.matrix, chart.matrix
+        x, b, out = (vectors.copy(level.gain) for _ in range(3))
+        u, v = (vectors.copy(x, float) for _ in range(2))
+        index = matrix.layout.links.nbytes + matrix.kinds.nbytes + matrix.layout.bits.nbytes
+        for what, call, moved in (
+            ("smoothing", partial(matrix.sweep, x, b, level.gain, 1.0, True, out), 4 * x.nbytes),
+            ("product", partial(exact.sweep, u, u[:0], u[:0], 1.0, False, v), 2 * u.nbytes),
+        ):
+            rate = (moved + index) / harness.best_time(call, 0.3)[0]
+            harness.row(f"{name} {what}", f"{rate / 1e9:.1f}", f"{rate / peak:.0%}")
+
+
+def threads():
+    scene, times, rates = sparse_scene(3000), [], []
+    harness.header("Threads", "Fill of 9 megapixels", "Streaming, GB/s")
+    for count in (1, 2):
+        ops.set_threads(count)
+        times.append(harness.best_time(partial(fill, *scene))[0])
+        rates.append(triad())
+        harness.row(count, harness.duration(times[-1]), f"{rates[-1] / 1e9:.1f}")
+    harness.row("Ratio", f"{times[0] / times[1]:.2f}x", f"{rates[1] / rates[0]:.2f}x")
+
+
+def _peak(side):
+    fill(*sparse_scene(300))
+    seconds, _ = harness.timed(partial(fill, *sparse_scene(side)))
+    return seconds, 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def memory():
+    harness.header("Megapixels", "Time", "ns a pixel", "Peak of the process, bytes a pixel")
+    for side in (3162, 10_000):
+        seconds, peak = harness.capped(partial(_peak, side), 600)
+        figures = (f"{value / side**2:.0f}" for value in (1e9 * seconds, peak))
+        harness.row(round(side**2 / 1e6), harness.duration(seconds), *figures)
+
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or ("memory", "bandwidth", "threads"):
+        print()
+        {"bandwidth": bandwidth, "threads": threads, "memory": memory}[part]()
