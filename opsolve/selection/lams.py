@@ -19,8 +19,8 @@ Family = Factored | Waves | Krylov | Snapshots
 DECADES_AROUND = 3  # What `surround` covers on each side.
 _PER_DECADE = 8
 _STEP = 10.0  # How far the search reaches beyond the values solved for.
-_NEAR = 2.5  # Scores are trusted within this factor of a value solved for.
-_FEWEST = 3  # Values solved for; two give a rough curve.
+_NEAR = 2.0  # Scores are trusted within this factor of a value solved for.
+_CLOSE = 1.6
 _RANGE = 1e14  # How far from the operators' own scale an iterative search goes.
 _SMOOTHEST = (
     "the score still falls at the largest lam that matters, so x is as smooth as the "
@@ -122,22 +122,32 @@ class LamScan(Scan):
             best = self._minimum(score, *self._span())
             self.doubt = _SMOOTHEST if best > self._span()[1] / _STEP else ""
             return best
-        if len(self.solved) == 1:
-            self.refine(self.scale / 3)
+        if len(self.solved) == 1:  # Two values give only a rough curve, so go for three.
+            second = self._second(first := self.solved[0])
+            self.refine(second)
+            self.refine(second * 6 if second > first else second / 6)
         while True:
             low, high = self._span()
             best = self._minimum(score, low / _STEP, high * _STEP)
-            if best < low and not self._ends(score, low, low * _STEP):
-                self.refine(min(best, low / 4))
-            elif best > high and not self._ends(score, high, high / _STEP):
+            # The curve can have a false minimum right by the outermost value.
+            if best < _CLOSE * low and not self._ends(score, low, low * _STEP):
+                self.refine(low / (_STEP if best < low else 4))
+            elif best > high / _CLOSE and not self._ends(score, high, high / _STEP):
                 self.refine(max(best, high * 4))
             elif low < best < high and not self.trusts(best):
                 self.refine(best)
-            elif len(self.solved) < _FEWEST:
-                self.refine(min(max(best, 2 * low), high / 2))
             else:
                 self.doubt = _SMOOTHEST if best > high else ""
                 return min(max(best, low), high)
+
+    def _second(self, first: float) -> float:
+        """A step towards the lam at which the penalty and the residual show the same variance."""
+        m = self.at(np.array([first]))
+        above, below = m.residual * (m.count - m.freedom), m.freedom * m.roughness * first
+        if not (above > 0 and below > 0):  # There is no trace to go by.
+            return first / _STEP
+        step = 2 * math.log((above / below).item())  # A plain step falls short.
+        return first * math.exp(math.copysign(min(max(abs(step), 1.3), 3), step))
 
     def trusts(self, lam: float) -> bool:
         """Whether the scores are accurate at this lam."""
@@ -150,7 +160,7 @@ class LamScan(Scan):
         scores = score(self.at(np.sort([edge, inner])))
         # Upwards, a small part of one degree of freedom; downwards, of all that x has.
         share = min(1, *(subject.unknowns / subject.rows for subject in self.subjects))
-        flat = 0.1 / self._count if edge > inner else 2e-3 * share
+        flat = 0.1 / self._count if edge > inner else 1e-2 * share
         return bool(abs(scores[0] - scores[1]) <= flat * abs(scores[0]))
 
     def surround(self, value: float) -> None:

@@ -92,8 +92,8 @@ class GCV(_Probing):
 class Auto(_Probing):
     """The rule that measures best for the kind of problem, "auto". Its options are `GCV`'s.
 
-    Where A picks entries, that is "gcv". Otherwise it is the "expected error" of x on small
-    problems, and "guarded gcv" on large ones. Given `noise=`, "upre" replaces "gcv".
+    Where A picks entries, that is "fill gcv". Otherwise it is the "expected error" of x on small
+    problems, and "guarded gcv" on large ones. Given `noise=`, "upre" replaces GCV.
 
     Examples
     --------
@@ -108,7 +108,13 @@ class Auto(_Probing):
             ("gcv", scores.gcv) if noise is None else ("upre", partial(scores.upre, noise=noise))
         )
         if all(subject.A._picks_entries and not subject.ridge for subject in subjects):
-            return _minimised(self._scan(search, subjects, noise), name, risk, noise)
+            share = min(subjects[0].rows / subjects[0].unknowns, 1) * (noise is None)
+
+            def leaning(m: Measures) -> Array:
+                return risk(m) * scores.fill_guard(m, share)
+
+            name = "fill gcv" if noise is None else name
+            return _minimised(self._scan(search, subjects, noise), name, leaning, noise)
         _need_rows(subjects, noise)
         first = subjects[0]
         is_small = len(subjects) == 1 and first.unknowns * first.columns <= _MOST_MODELLED

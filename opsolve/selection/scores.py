@@ -5,7 +5,7 @@ import numpy as np
 from opsolve.kernels.jit import Array
 from opsolve.selection.scan import Measures
 
-_CAUTION = 16
+_CAUTION, _LEAN = 16, 0.15  # Both measured: on the gallery, and on photographs.
 # Lengths along the L-curve, in natural logarithms: over which a bend is measured, and that each
 # leg of an L must have.
 _ARM, _LEG = 0.02, 0.3
@@ -26,6 +26,11 @@ def upre(m: Measures, noise: float) -> Array:
 def guard(m: Measures) -> Array:
     """A factor that outweighs what those two can gain by luck, which goes as trace(H^2)^(1/2)."""
     return 1 + _CAUTION * np.sqrt(m.spread) / m.count
+
+
+def fill_guard(m: Measures, share: float) -> Array:
+    """A factor for GCV with this share of the cells known. It sees only the errors in the gaps."""
+    return 1 + _LEAN * share * (1 - m.freedom / m.count) ** 3
 
 
 def held_out(m: Measures) -> Array:

@@ -39,10 +39,11 @@ def excess(A, data, x, noise, rules, parameter="lam", **options):
     return errors / np.nanmin([error(ops.Validation(ops.Identity(x.shape), x)), *errors])
 
 
-def photographs(side=256, *rules):
-    side, rules = int(side), rules or ("auto", "holdout", "discrepancy")
+def photographs(side=512, *only):
+    """`only` holds any names of rules and photographs to use instead of the usual ones."""
+    side, rules = int(side), [name for name in only if name in RULES] or ["auto"]
     harness.header(f"dB lost at {side} x {side}, mean / worst", *rules)
-    for name in PHOTOGRAPHS:
+    for name in [name for name in only if name not in RULES] or PHOTOGRAPHS:
         x, losses = photograph((side, side), name), []
         for seed, (share, noise) in enumerate(product((0.05, 0.2, 0.5), (0.01, 0.03, 0.1))):
             rng = np.random.default_rng(seed)
@@ -94,6 +95,7 @@ def speed(*only, side=1024):
     cases = {}
     for name, known, noise in (
         ("5% known", rng.random(x.shape) < 0.05, 0.03),
+        ("5% known", rng.random(x.shape) < 0.05, 0.005),
         ("20% known", rng.random(x.shape) < 0.2, 0.1),
         ("50% known", rng.random(x.shape) < 0.5, 0.01),
         ("holes", ~missing_mask("holes", x.shape), 0.05),
