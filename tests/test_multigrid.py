@@ -249,3 +249,15 @@ def test_rounding_noise_from_a_transform_is_not_a_coupling():
     )
     result = ops.solve(A, A @ image, regularizer=ops.Gradient(image.shape), lam=0.01)
     assert result.preconditioner == "multigrid"
+
+
+@pytest.mark.parametrize("method", ["auto", "lsqr"])
+@pytest.mark.parametrize("count", [0, 3])
+def test_each_column_is_solved_as_if_alone(method, count):
+    A, G = composed.measurement("sample", (40, 50))[0], ops.Laplacian((40, 50))
+    data = np.random.default_rng(0).random((*A.out_shape, count)) * np.logspace(-9, 9, count)
+    options = {"regularizer": G, "lam": 0.1, "method": method, "x0": 0}
+    result = ops.solve(A, data, **options)
+    assert result.x.shape == (40, 50, count)
+    for k in range(count):
+        assert distance(result.x[..., k], ops.solve(A, data[:, k], **options).x) < 1e-6

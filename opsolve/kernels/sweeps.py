@@ -1,6 +1,6 @@
 """Apply a symmetric stencil matrix to vectors in the packed layout.
 
-A row of the matrix is `mass[i] x[i] + sum over taps of table[kinds[slot], tap, lane] (x[j] - x[i])`.
+A row is `mass[i] x[i] + sum over taps of table[kinds[slot], tap, lane] (x[j] - x[i])`.
 Chunks with equal coefficients share a kind. Working with differences keeps constants exactly
 in the null space, which rounded coefficients would not. Tap t lies in the adjacent row
 `taps[t, 0]`, shifted by `taps[t, 1]` cells. An empty array stands for a term that is absent.

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-import scipy.fft
+import scipy  # Its submodules load when first used.
 from numpy.typing import ArrayLike
 
 from opsolve.core import vectors

@@ -1,6 +1,7 @@
 """What a solve returns."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -75,3 +76,9 @@ class Result:
     history: np.recarray = field(repr=False)
     unfilled: Array | None = field(default=None, repr=False)
     selection: Any = field(default=None, repr=False)
+
+
+def summarised(results: Sequence[Result], x: Array) -> Result:
+    """Separate solves as one, which reports on the worst."""
+    worst = max(results, key=lambda r: (not r.converged, r.iterations))
+    return replace(worst, x=x, error=max(r.error for r in results))

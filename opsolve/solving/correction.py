@@ -30,7 +30,7 @@ class Correction:
     def __init__(self, problem: Problem, damping: Array | None, careful: bool) -> None:
         self._B, self._damping, grid = problem.objective.B, damping, problem.grid
         self._system: tuple[Operator, Operator, Callable, Callable] | None = None
-        self.hasty = False
+        self.hasty, self._weakest = False, grid.weakest if grid else np.inf
         self.reliable = True  # Whether the last solve got at least its leading digit right.
         if grid is None or grid.setup.pinned is not None or len(grid.setup.equations.charts) > 1:
             if damping is not None and not careful and dense.work(problem.objective) > _SVD_WORK:
@@ -74,7 +74,7 @@ class Correction:
         outcome = driver.drive(
             lambda live: methods.cg(N, pull, M, d, live),
             d,
-            Goal(tol, clustered=True),
+            Goal(tol, clustered=True, weakest=self._weakest),
             _QUIET,
             d.copy,
         )

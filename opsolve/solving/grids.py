@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -43,7 +44,8 @@ class GridPlan:
         self.objective, self.applies, self.clustered = objective, False, False
         self.unreached: Array | None = None
         self.stencils: Terms | str = earlier.stencils if earlier else self._find_stencils()
-        self._tied, self.weakest = None, math.inf
+        self._tied: tuple[Array, Array, Any] | None = None
+        self.weakest = math.inf
         if isinstance(self.stencils, str):
             self.note = self.stencils
             return
@@ -153,7 +155,7 @@ class GridPlan:
         return x
 
     @cached_property
-    def _fusable(self) -> bool:
+    def fusable(self) -> bool:
         """Whether the packed matrix is the operators' own stencil data, and not a probed guess."""
         objective = self.objective
         if objective.picks is None or objective.G is None or len(self.setup.equations.charts) > 1:
@@ -164,7 +166,7 @@ class GridPlan:
     def fused(self, data: Array, x0: Array | None, centre: float) -> Start | None:
         """A start for CG on the unknown cells alone, with B^H B in one pass, if that is exact."""
         objective = self.objective
-        if not self._fusable or data.dtype != float or data.shape != objective.A.out_shape:
+        if not self.fusable or data.dtype != float or data.shape != objective.A.out_shape:
             return None
         picks, G, (chart,) = objective.picks, objective.G, self.setup.equations.charts
         assert picks is not None and G is not None

@@ -15,7 +15,7 @@ from opsolve.kernels.jit import Array
 from opsolve.operators.pointwise import Mask
 from opsolve.solvers import driver, methods
 from opsolve.solvers.driver import Controls, Outcome
-from opsolve.solvers.result import Result, State
+from opsolve.solvers.result import Result, State, summarised
 from opsolve.solvers.stopping import LEEWAY, Goal, Verdict
 from opsolve.solving import dense, given
 from opsolve.solving.choice import Choice, choose
@@ -171,6 +171,13 @@ class Problem:
         kept: np.dtype,
     ) -> Generator[State, None, Result]:
         objective, grid, origin = self.objective, self.grid, x0
+        if self._column_by_column(data, controls):
+            results = []
+            for k in range(data.shape[-1]):
+                column, first = vectors.copy(data[..., k]), None if x0 is None else x0[..., k]
+                run = self._iterative(column, first, centre, goal, controls, kept)
+                results.append((yield from run))
+            return summarised(results, np.stack([result.x for result in results], axis=-1))
         if grid:
             choice = Choice(
                 None, "multigrid", grid.note, grid.clustered, 0.0, grid.magnification, grid.weakest
@@ -199,6 +206,13 @@ class Problem:
             x0 = x * (size > 1e-13 * first)
             controls = replace(controls, earlier=tuple(outcome.history.tolist()))
         return self._result(x.astype(kept, copy=False), outcome, goal.tol, method, choice)
+
+    def _column_by_column(self, data: Array, controls: Controls) -> bool:
+        """Whether to solve the columns in turn, which is quicker where each takes the fused route."""
+        objective, is_free = self.objective, self.method in ("auto", "cg") and not controls.watched
+        is_plain = data.ndim > len(objective.A.out_shape) and data.dtype == float
+        is_plain = is_plain and data.shape[-1] > 0 and objective.prior is None
+        return is_free and is_plain and self.grid is not None and self.grid.fusable
 
     def _begin(
         self, choice: Choice, data: Array, x0: Array | None, centre: float, controls: Controls

@@ -61,7 +61,7 @@ class Couplings:
             table = table.real
         sums = table.sum(axis=0)
         sums[np.abs(sums) <= noise] = 0
-        used = offsets.any(axis=1) & table.any(axis=tuple(range(1, table.ndim)))
+        used: Any = offsets.any(axis=1) & table.any(axis=tuple(range(1, table.ndim)))
         found = {tuple(offset): t for t, offset in enumerate(offsets.tolist()) if used[t]}
         paired = sorted({*found, *(tuple(-step for step in offset) for offset in found)})
         if len(paired) > MOST_TAPS:
@@ -70,7 +70,7 @@ class Couplings:
         for t, offset in enumerate(paired):
             values[..., t] = table[found[offset]] if offset in found else 0
         offsets = np.array(paired, np.int64).reshape(-1, len(classes))
-        return cls(offsets, classes, values, sums, tuple(far.any(axis=0).tolist()))
+        return cls(offsets, classes, values, sums, tuple(bool(column.any()) for column in far.T))
 
     def on(self, offsets: Array) -> "Couplings":
         """The same matrix, on a list of offsets that includes its own."""
@@ -160,7 +160,7 @@ class Couplings:
         Kind 0 is that of the middle chunk, which on a constant stencil is the interior's.
         """
         *leading, last = self.classes
-        lanes = np.full(-(-len(last) // LANES) * LANES, last[-1])
+        lanes: Array = np.full(-(-len(last) // LANES) * LANES, last[-1])
         lanes[: len(last)] = last
         lanes = lanes.reshape(-1, LANES)
         changes = np.concatenate([[True], (lanes[1:] != lanes[:-1]).any(axis=1)])

@@ -84,7 +84,8 @@ class Multigrid(Operator, native=True):
     def forward(self, x: Array) -> Array:
         return by_parts(self._precondition, x, 1)
 
-    adjoint = forward
+    def adjoint(self, y: Array) -> Array:
+        return self.forward(y)
 
     def _precondition(self, r: Array) -> Array:
         unit = 2.0 ** math.frexp(vectors.largest(r))[1]

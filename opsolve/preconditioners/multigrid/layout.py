@@ -104,7 +104,9 @@ class Layout:
 def by_parts(function: Callable[[Array], Array], x: Array, ndim: int) -> Array:
     """Apply a map of float64 arrays to each column of x, and to its real and imaginary parts."""
     if x.ndim > ndim:
-        return np.stack([by_parts(function, x[..., k], ndim) for k in range(x.shape[-1])], axis=-1)
+        columns = list(np.moveaxis(x, -1, 0)) or [np.zeros(x.shape[:-1], x.dtype)]
+        results = np.stack([by_parts(function, column, ndim) for column in columns], axis=-1)
+        return results[..., : x.shape[-1]]
     if x.dtype.kind == "c":
         return by_parts(function, x.real, ndim) + 1j * by_parts(function, x.imag, ndim)
     return function(np.ascontiguousarray(x, np.float64)).astype(x.dtype, copy=False)

@@ -45,7 +45,7 @@ class GridMatrix(Operator, native=True):
 
     def added(self, other: "GridMatrix") -> "GridMatrix":
         """Add a matrix of the same layout. The commonest pair of kinds becomes kind 0."""
-        used = other.table.any(axis=(1, 2))
+        used: Any = other.table.any(axis=(1, 2))
         theirs = np.where(used, np.arange(len(used)), used.argmin())[other.kinds]
         pairs, kinds, counts = np.unique(
             self.kinds * np.int64(len(used)) + theirs, return_inverse=True, return_counts=True
@@ -53,8 +53,8 @@ class GridMatrix(Operator, native=True):
         order = np.roll(np.arange(len(pairs)), -counts.argmax())
         table = self.table[pairs[order] // len(used)]
         table += other.table[pairs[order] % len(used)]
-        kinds = np.argsort(order).astype(np.int32)[kinds]
-        total = GridMatrix(self.layout, kinds, table, self.mass)
+        renamed = np.argsort(order).astype(np.int32)
+        total = GridMatrix(self.layout, renamed[kinds], table, self.mass)
         return total.plus(other.mass) if other.mass.size else total
 
     def scaled(self, factor: float, dtype: DTypeLike) -> "GridMatrix":
@@ -101,4 +101,5 @@ class GridMatrix(Operator, native=True):
     def forward(self, x: Array) -> Array:
         return by_parts(self._product, x, 1)
 
-    adjoint = forward
+    def adjoint(self, y: Array) -> Array:
+        return self.forward(y)

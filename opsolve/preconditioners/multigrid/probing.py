@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
 from itertools import count
+from typing import Any
 
 import numpy as np
 
@@ -107,9 +108,10 @@ def _on_windows(G: Operator, unit: float) -> Couplings | None:
         mine = couplings_of(G.on_window, unit)
     usable = mine is not None and not any(mine.periodic)
     lists = team.current().collect(mine.offsets if mine and usable else None)
-    if mine is None or any(offsets is None for offsets in lists):
+    found = [offsets for offsets in lists if offsets is not None]
+    if mine is None or len(found) < len(lists):
         return None
-    offsets = np.unique(np.vstack(lists), axis=0)
+    offsets = np.unique(np.vstack(found), axis=0)
     # Coarsening reads two rows beyond a slab, and those rows must not feel the window's edge.
     return mine.on(offsets) if np.abs(offsets[:, 0]).max(initial=0) + 2 <= G.margin else None
 
@@ -182,7 +184,7 @@ class _Prober:
             raise _NotLocal
         spots = np.stack(np.unravel_index(lit, self.shape), axis=1)
         offsets, far = wrapped(spots[:, None] - places, shape)
-        close = (np.abs(offsets) <= MOST_REACH).all(axis=2)
+        close: Any = (np.abs(offsets) <= MOST_REACH).all(axis=2)
         if not close.any(axis=1).all():
             raise _NotLocal
         self.periodic |= far[close].any(axis=0)

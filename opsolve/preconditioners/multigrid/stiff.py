@@ -85,4 +85,5 @@ class Sandwich(Operator, native=True):
     def forward(self, x: Array) -> Array:
         return by_parts(self._precondition, x, len(self.in_shape))
 
-    adjoint = forward
+    def adjoint(self, y: Array) -> Array:
+        return self.forward(y)
