@@ -171,6 +171,19 @@ class Slabs:
         window[self.inner] = rows
         return self.share(window)
 
+    def margins(self, rows: Array) -> tuple[Array, Array]:
+        """The window's rows before and after this member's own, with no copy of those."""
+        (sent, received), start, count = self.traffic, self.inner.start, len(rows)
+        both = np.empty((len(self.window) - count, *rows.shape[1:]), rows.dtype)
+        self.team.swap(
+            [(p, np.ascontiguousarray(rows[r.start - start : r.stop - start])) for p, r in sent],
+            [
+                (p, both[r.start - count * (r.start > start) :][: r.stop - r.start])
+                for p, r in received
+            ],
+        )
+        return both[:start], both[start:]
+
     def fold(self, window: Array) -> Array:
         """The adjoint of `widen`: add each margin to its owner's rows. It overwrites `window`."""
         sent, received = self.traffic
