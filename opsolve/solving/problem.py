@@ -208,7 +208,7 @@ class Problem:
         return self._result(x.astype(kept, copy=False), outcome, goal.tol, method, choice)
 
     def _column_by_column(self, data: Array, controls: Controls) -> bool:
-        """Whether to solve the columns in turn, which is quicker where each takes the fused route."""
+        """Whether to solve the columns in turn, so that each takes the fused route."""
         objective, is_free = self.objective, self.method in ("auto", "cg") and not controls.watched
         is_plain = data.ndim > len(objective.A.out_shape) and data.dtype == float
         is_plain = is_plain and data.shape[-1] > 0 and objective.prior is None
