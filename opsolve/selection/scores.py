@@ -55,4 +55,5 @@ def bend(m: Measures, sign: int) -> Array:
     along = np.concatenate([[0], np.cumsum(abs(np.diff(points)))])
     before, after = (np.interp(along + arm, along, points) for arm in (-_ARM, _ARM))
     turn = sign * np.angle((after - points) * (points - before).conj())
-    return np.where((along >= _LEG) & (along <= along[-1] - _LEG), -turn / _ARM, np.nan)
+    first = _LEG if sign > 0 else _ARM  # A run's first step can pass the whole flat leg.
+    return np.where((along >= first) & (along <= along[-1] - _LEG), -turn / _ARM, np.nan)

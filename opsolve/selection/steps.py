@@ -91,7 +91,7 @@ class StepScan(Scan):
         return best
 
     def surround(self, value: float) -> None:
-        self._reach(8 * int(value) + 30)
+        self._reach(30 * int(value) + 30)
 
 
 def _in_step(runs: list[Iterator[Array]]) -> Iterator[list[Array]]:
