@@ -80,6 +80,13 @@ def test_an_install_where_no_cache_can_be_written(tmp_path):
     assert python(code, tmp_path, **places).stdout == f"{package / '__init__.py'} [[3. 5. 0.]]\n"
 
 
+def test_a_first_run_says_that_it_compiles(tmp_path):
+    code = "import sys, opsolve; sys.stderr.isatty = lambda: True; opsolve.Gradient(3) @ [1, 4, 9]"
+    first, second = (python(code, NUMBA_CACHE_DIR=str(tmp_path)).stderr for _ in range(2))
+    assert first.count("compiling") == 1
+    assert second == ""
+
+
 def test_importing_loads_no_heavy_library():
     loaded = python("import sys, opsolve; print(*sys.modules)").stdout.split()
     assert "opsolve" in loaded

@@ -1,9 +1,10 @@
 """The progress bar of a long solve."""
 
 import math
-import sys
 import time
 from typing import Any
+
+from opsolve.kernels.notice import is_watched
 
 _QUIET_SECONDS = 1.0
 
@@ -15,8 +16,7 @@ class Progress:
     """
 
     def __init__(self, wanted: bool | None, tol: float) -> None:
-        watched = (sys.stderr is not None and sys.stderr.isatty()) or "ipykernel" in sys.modules
-        delay = 0.0 if wanted else _QUIET_SECONDS if wanted is None and watched else math.inf
+        delay = 0.0 if wanted else _QUIET_SECONDS if wanted is None and is_watched() else math.inf
         self._due, self._digits = time.monotonic() + delay, -math.log(min(tol, 0.5))
         self._bar: Any = None
 
