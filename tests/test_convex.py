@@ -198,3 +198,35 @@ def test_outliers_do_not_mislead_the_choice_of_lam():
 def test_bad_input_is_named(options, words):
     with pytest.raises((ValueError, TypeError), match=words):
         ops.solve(ops.Sample([True, False, True]), [0, 2], **options)
+
+
+@pytest.mark.parametrize("loss", ["huber", ops.Huber(0.1)])
+@pytest.mark.parametrize("wild", [1e9, 1e20, 3.4e38])
+def test_it_does_not_matter_how_far_out_an_outlier_lies(loss, wild):
+    rng = np.random.default_rng(0)
+    A = rng.normal(size=(60, 8))
+    data, signs = A.sum(axis=1) + rng.normal(0, 0.1, 60), np.array([1, -1, 1])
+    near, far = (ops.solve(A, np.r_[size * signs, data[3:]], loss=loss) for size in (50, wild))
+    assert far.converged
+    assert distance(far.x, near.x) < 1e-5
+
+
+def test_huge_data_that_the_model_explains_are_no_outliers():
+    groups = np.repeat(np.eye(3), [9, 4, 4], axis=0)
+    noise = np.random.default_rng(0).normal(0, 0.1, 17)
+    result = ops.solve(groups, groups @ [1, 1e4, 1e8] + noise, loss=ops.Huber(1.0), tol=1e-11)
+    assert_allclose(result.x, [1, 1e4, 1e8] + np.linalg.lstsq(groups, noise)[0], atol=1e-3)
+
+
+def test_the_greatest_float_is_no_bound():
+    x = ops.solve(np.eye(2), [-1e-3, 1e-3], bounds=(0, np.finfo(float).max)).x
+    assert_allclose(x, [0, 1e-3], atol=1e-9)
+
+
+def test_watching_the_rounds_of_several_columns_changes_nothing():
+    rng = np.random.default_rng(0)
+    A, data, seen = rng.normal(size=(30, 6)), rng.normal(size=(30, 3)), []
+    alone = ops.solve(A, data, bounds=(0, None))
+    watched = ops.solve(A, data, bounds=(0, None), callback=seen.append)
+    assert_array_equal(alone.x, watched.x)
+    assert alone.iterations == watched.iterations == len(seen)

@@ -300,3 +300,26 @@ def test_auto_on_a_constant_image(name, loss):
 def test_bad_input_is_named(options, words):
     with pytest.raises((ValueError, TypeError), match=words):
         ops.inpaint(photograph((12, 13)), scattered((12, 13)), **options)
+
+
+@pytest.mark.parametrize("name", ["tension", "tv"])
+def test_ignored_pixels_do_not_count_towards_hubers_threshold(name):
+    rng = np.random.default_rng(0)
+    image = ops.gallery.scene(24) + rng.normal(0, 0.05, (24, 24))
+    missing, ignore = scattered((24, 72), 0.3), np.tile(np.arange(72) >= 24, (24, 1))
+    options = {"regularizer": name, "lam": 0.05, "loss": "huber"}
+    wide = ops.inpaint(np.tile(image, 3), missing, ignore=ignore, **options)
+    assert np.abs(wide[:, :24] - ops.inpaint(image, missing[:, :24], **options)).max() < 5e-3
+
+
+@pytest.mark.parametrize("name", ["tension", "edge"])
+def test_huber_sheds_an_undeclared_nodata_value(name):
+    rng = np.random.default_rng(0)
+    image = ops.gallery.scene(32) + rng.normal(0, 0.02, (32, 32))
+    missing, ignore = scattered(image.shape, 0.3), np.zeros(image.shape, bool)
+    ignore[:3, :3], ignore[1, 1], missing[1, 1] = True, False, False
+    spikes = (rng.random(image.shape) < 0.02) & (np.arange(32) > 3)
+    options = {"regularizer": name, "lam": 1.0, "loss": "huber", "ignore": ignore}
+    near, far = (ops.inpaint(np.where(spikes, v, image), missing, **options) for v in (-20, -3e38))
+    assert np.abs(far - near).max() < 0.02
+    assert far[1, 1] == image[1, 1]  # An island keeps its value.

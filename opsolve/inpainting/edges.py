@@ -27,6 +27,7 @@ ROUNDS = 4
 _NEIGHBOURHOOD = 3.0  # The deviation, in pixels, of the Gaussian over which slopes are pooled.
 _ACROSS = 0.25  # Each neighbour's share in the smoothing across a derivative.
 _FAINT = 0.03  # Squared slopes below this share of the mean count as flat.
+_SHED = 0.1  # A fill with less than this share of its data's range has shed outliers.
 _BENDING, _STRETCHING = 0.05, 0.003  # The weights of the penalties that ignore direction.
 
 
@@ -50,6 +51,17 @@ def _clear(free: Array, way: Sequence[int]) -> Array:
             source, free = np.moveaxis(free, axis, 0)[:: np.sign(step)], np.zeros_like(free)
             np.moveaxis(free, axis, 0)[:: np.sign(step)][:-1] = source[:-1] & source[1:]
     return free
+
+
+def _in_units(plane: Plane, fill: Array) -> Array:
+    """A flat fill in units of its channel's range, less any outliers that the fill has shed."""
+    known, centre, span = plane.known, plane.centre, plane.span
+    if plane.ignored is not None:
+        fill = np.where(plane.ignored, fill.flat[known.argmax()], fill)
+    own = float(np.ptp(fill))
+    if own < _SHED * span and known.any() and 0 < own < _SHED * np.ptp(plane.values[known]):
+        centre, span = fill.flat[0], own
+    return vectors.scaled(1 / span, (fill - centre).ravel(), np.float32)
 
 
 class Edges:
@@ -80,7 +92,7 @@ class Edges:
         """The structure tensor's upper triangle. Each channel counts in units of its own range."""
         tensor = vectors.zeros((len(self._pairs), *self._shape), np.float32)
         for plane, fill in zip(planes, fills, strict=True):
-            x = vectors.scaled(1 / plane.span, (fill - plane.centre).ravel(), np.float32)
+            x = _in_units(plane, fill)
             slopes = [slope.matvec(x) for slope in self._slopes]
             if plane.ignored is not None:
                 ones = [1] * len(self._shape)

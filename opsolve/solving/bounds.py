@@ -19,6 +19,12 @@ class Bounds(NamedTuple):
         """By how much at most."""
         return float(np.maximum(self.low - x, x - self.high).max(initial=0))
 
+    def scaled(self, unit: float) -> "Bounds":
+        """In other units. A bound so remote that its slack's square would overflow is dropped."""
+        with np.errstate(over="ignore"):
+            low, high = self.low / unit, self.high / unit
+        return Bounds(np.where(low < -1e100, -np.inf, low), np.where(high > 1e100, np.inf, high))
+
     def stored(self, x: Array, dtype: np.dtype) -> Array:
         """A feasible x in a narrower float type, without rounding across a bound."""
         out = x.astype(dtype)

@@ -100,9 +100,8 @@ class _Run:
         self.rows: RobustRows | None = None
         if loss is not None:
             threshold = loss.threshold and loss.threshold / unit
-            self.rows = RobustRows(
-                threshold, self.base.misfit(self.data, self.x), _responds(base.fit)
-            )
+            misfit = self.base.misfit(self.data, self.x)
+            self.rows = RobustRows(threshold, misfit, telling_rows(base))
 
     @property
     def _size(self) -> Array:
@@ -113,7 +112,7 @@ class _Run:
         """Move x inside the bounds, if that takes more than a clip."""
         if self.bounds is None:
             return False
-        bounds = Bounds(*(side / self.unit for side in self.bounds))
+        bounds = self.bounds.scaled(self.unit)
         B = self.problem.objective.B
         free = _responds(B.H).reshape(self.x.shape)
         if self.problem.unreached is not None:
@@ -177,7 +176,7 @@ class _Run:
 
     def report(self, error: float) -> Round:
         """The round, in the user's units."""
-        x, result = self.x * self.unit, self.first
+        x, result, threshold = self.x * self.unit, self.first, 0.0
         if self.bounds is not None:
             if self.barrier is not None and error <= self.tol and self.penalty is None:
                 size = self.span or float(np.linalg.norm(self._size)) / math.sqrt(x.size)
@@ -191,7 +190,21 @@ class _Run:
         if self.rows or self.penalty or self.barrier:  # These make up for a poor first solve.
             sound = self.stalls < _PATIENCE
             result = replace(result, converged=sound, reason=Verdict.ROUNDING.value, error=0.0)
-        return Round([replace(result, x=x)], error)
+        return Round([replace(result, x=x)], error, threshold)
+
+
+def lone_cells(objective: Objective) -> Array | None:
+    """The picked cells that G skips, as it does ignored pixels. Each just takes its datum."""
+    if objective.picks is None or objective.G is None:
+        return None
+    lone = objective.picks.known & ~_responds(objective.G.H).reshape(objective.A.in_shape)
+    return lone if lone.any() else None
+
+
+def telling_rows(objective: Objective) -> Array:
+    """The rows whose misfit says something about the noise."""
+    fit, lone = objective.fit, lone_cells(objective)
+    return _responds(fit) if lone is None else fit.matvec((~lone).ravel().astype(float)) != 0
 
 
 def _responds(operator: Operator) -> Array:

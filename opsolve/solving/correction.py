@@ -28,7 +28,7 @@ class Correction:
     """
 
     def __init__(self, problem: Problem, damping: Array | None, careful: bool) -> None:
-        self._B, self._damping, grid = problem.objective.B, damping, problem.grid
+        self._B, grid = problem.objective.B, problem.grid
         self._system: tuple[Operator, Operator, Callable, Callable] | None = None
         self.hasty, self._weakest = False, grid.weakest if grid else np.inf
         self.reliable = True  # Whether the last solve got at least its leading digit right.

@@ -10,6 +10,7 @@ from opsolve.core.checks import as_amount, as_choice
 from opsolve.kernels.jit import Array
 
 _DEVIATIONS = 1.345 / 0.6744897501960817  # In medians of the magnitude, for normal noise.
+_FENCE = 300  # In typical deviations of the data from their median.
 _ESTIMATES = 40  # After this many rounds the threshold stands, so that the objective does too.
 
 
@@ -42,6 +43,37 @@ def as_loss(loss: Any) -> Huber | None:
     if isinstance(loss, Huber):
         return loss
     return Huber() if as_choice(loss, "loss", ["squared", "huber"]) == "huber" else None
+
+
+class Fence:
+    """Draws wild data in, such as a stray -3.4e38, beside which the rest would be mere rounding.
+
+    The Huber minimiser does not change while they stay outliers on their own side.
+    """
+
+    def __init__(self, data: Array, counted: Array) -> None:
+        self._data, self.counted = data, counted
+        self.middle = float(np.median(data[counted])) if counted.any() else 0.0
+        self._offsets = np.where(counted, data, self.middle) - self.middle
+        sizes = np.abs(self._offsets[self._offsets != 0])
+        self._reach = _FENCE * float(np.median(sizes)) if sizes.size else 0.0
+
+    @property
+    def beyond(self) -> Array:
+        """Which data lie outside."""
+        return np.abs(self._offsets) > self._reach
+
+    def drawn_in(self) -> Array:
+        """The data, with those outside put on the fence, and the uncounted in the middle."""
+        moved = self.middle + np.clip(self._offsets, -self._reach, self._reach)
+        return np.where(self.counted & ~self.beyond, self._data, moved)
+
+    def widened(self, misfit: Array, threshold: float) -> bool:
+        """Let in the data that a fit to `drawn_in` has followed, and say if there were any."""
+        followed = self.beyond & (np.sign(self._offsets) * misfit <= threshold)
+        if followed.any():
+            self._reach = _FENCE * float(np.abs(self._offsets[followed]).max())
+        return bool(followed.any())
 
 
 class RobustRows:

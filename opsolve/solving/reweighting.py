@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -14,10 +15,10 @@ from opsolve.kernels.jit import Array
 from opsolve.solvers.driver import Controls, finished
 from opsolve.solvers.result import Result, State
 from opsolve.solving.bounds import Bounds
-from opsolve.solving.convex import Penalty, check, convex_rounds
-from opsolve.solving.losses import Huber
+from opsolve.solving.convex import Penalty, check, convex_rounds, lone_cells, telling_rows
+from opsolve.solving.losses import Fence, Huber
 from opsolve.solving.problem import Problem
-from opsolve.solving.rounds import Round, Trend, relative, settle, together
+from opsolve.solving.rounds import Round, Trend, in_turn, relative, settle, together
 
 _QUIET = Controls(progress=False)
 _LOOSE = 1e-2  # Enough for a solution that only serves to find the next weights.
@@ -96,20 +97,21 @@ class Scheme:
             raise ValueError("bounds, loss='huber' and reweighted regularizers run in one process")
         for column, problem in zip(self.columns, self.problems, strict=True):
             check(problem.objective, column.data, column.bounds, self.loss)
-        return settle(self._rounds(tol), tol, controls, stacked)
-
-    def _rounds(self, tol: float) -> Iterator[Round]:
-        problems, xs = self.problems, [column.x0 for column in self.columns]
+        starts = [column.x0 for column in self.columns]
         if self.rule is None:
-            yield from self._fixed(problems, xs, tol)
-            return
+            return self._fixed(self.problems, starts, tol, controls, stacked)
+        return settle(self._rounds(starts, tol), tol, controls, stacked)
+
+    def _rounds(self, xs: list, tol: float) -> Iterator[Round]:
+        assert self.rule is not None
+        problems = self.problems
         trend, accuracy, error = Trend(tol), _LOOSE, math.inf
         # A solve that only leads to the next weights is clipped, which is far quicker.
         free = replace(self, columns=[replace(column, bounds=None) for column in self.columns])
         for index in count():
             accuracy = tol if index == self.rounds else accuracy
             scheme = self if index == (self.rounds or index) else free
-            results = finished(settle(scheme._fixed(problems, xs, accuracy), accuracy, _QUIET))
+            results = finished(scheme._fixed(problems, xs, accuracy, _QUIET))
             for result, column in zip(results, self.columns, strict=True):
                 if column.bounds is not None:
                     np.clip(result.x, *column.bounds, out=result.x)
@@ -121,15 +123,48 @@ class Scheme:
                 accuracy = min(accuracy, max(0.03 * change, 0.01 * tol))
             yield Round(results, 0.0 if index == self.rounds else error)
             xs = [result.x for result in results]
-            problems = self.rule([result.x for result in results])
+            del problems  # Their set-ups need not outlast the next ones' making.
+            problems = self.rule(xs)
 
-    def _fixed(self, problems: Sequence[Problem], starts: list, tol: float) -> Iterator[Round]:
-        """The rounds while each column keeps its regulariser."""
-        runs = []
-        for column, problem, x0 in zip(self.columns, problems, starts, strict=True):
-            data, span, penalty = column.data, column.span, column.penalty and column.penalty()
-            accuracy = max(tol, _LOOSE) if penalty or self.loss else tol
-            first = problem.solve(data, accuracy, _QUIET, x0, centre=column.centre, span=span)
-            terms: Any = column.bounds, self.loss, penalty
-            runs.append(convex_rounds(problem, data, first, tol, span, *terms))
-        return together(runs, tol)
+    def _fixed(
+        self,
+        problems: Sequence[Problem],
+        starts: list,
+        tol: float,
+        controls: Controls,
+        stacked: bool = False,
+    ) -> Generator[State, None, list[Result]]:
+        """The run while each column keeps its regulariser."""
+        runs = map(partial(self._column, tol), self.columns, problems, starts)
+        if controls.watched:
+            return (yield from settle(together(list(runs), tol), tol, controls, stacked))
+        return in_turn(runs, tol, controls)
+
+    def _column(
+        self, tol: float, column: Column, problem: Problem, x0: Array | None
+    ) -> Iterator[Round]:
+        """One column's rounds."""
+        penalty, loss = column.penalty and column.penalty(), self.loss
+        accuracy = max(tol, _LOOSE) if penalty or loss else tol
+
+        def rounds(data: Array, centre: float, span: float | None) -> Iterator[Round]:
+            first = problem.solve(data, accuracy, _QUIET, x0, centre=centre, span=span)
+            return convex_rounds(problem, data, first, tol, span, column.bounds, loss, penalty)
+
+        # The span is part of a penalty's definition, and a complex outlier pulls in any direction.
+        if loss is not None and penalty is None and column.data.dtype.kind != "c":
+            objective = problem.objective
+            fence = Fence(column.data, telling_rows(objective).reshape(column.data.shape))
+            while fence.beyond.any():
+                data, lone = fence.drawn_in(), lone_cells(objective)
+                units = (fence.middle, float(np.ptp(data[fence.counted])))
+                for round_ in rounds(data, *(units if column.span else (column.centre, None))):
+                    x = round_.results[0].x
+                    misfit = objective.misfit(data, x).reshape(data.shape)
+                    if round_.error <= tol and fence.widened(misfit, round_.threshold):
+                        break
+                    if lone is not None and objective.picks is not None:
+                        own = objective.picks.values(column.data)
+                        x[lone] = np.clip(own, *column.bounds or (-np.inf, np.inf))[lone]
+                    yield round_
+        yield from rounds(column.data, column.centre, column.span)

@@ -1,7 +1,7 @@
 """The one outer loop, around a sequence of weighted least-squares solves."""
 
 import math
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from opsolve.kernels.jit import Array
-from opsolve.solvers.driver import Controls
+from opsolve.solvers.driver import Controls, finished
 from opsolve.solvers.progress import Progress
-from opsolve.solvers.result import Result, State, as_history
+from opsolve.solvers.result import Result, State, as_history, summarised
 from opsolve.solvers.stopping import Verdict
 
 MOST_ROUNDS = 2000
@@ -22,6 +22,7 @@ class Round(NamedTuple):
 
     results: Sequence[Result]
     error: float
+    threshold: float = 0.0  # Of one column's Huber loss.
 
 
 def settle(
@@ -33,7 +34,7 @@ def settle(
     """
     history: list[tuple[float, ...]] = []
     with closing(Progress(controls.progress, tol)) as progress:
-        for count, (results, error) in enumerate(rounds, 1):
+        for count, (results, error, _) in enumerate(rounds, 1):
             history.append((error, math.nan, math.nan, math.nan))
             progress.update(count, error)
             if controls.watched:
@@ -61,6 +62,13 @@ def together(runs: Sequence[Iterator[Round]], tol: float) -> Iterator[Round]:
         results = [result for round_ in latest for result in round_.results]
         yield Round(results, max(round_.error for round_ in latest))
         latest = [r if r.error <= tol else next(run) for r, run in zip(latest, runs, strict=True)]
+
+
+def in_turn(runs: Iterable[Iterator[Round]], tol: float, controls: Controls) -> list[Result]:
+    """Settle the columns one by one, holding the state of one. Each reports on the worst."""
+    results = [finished(settle(run, tol, controls))[0] for run in runs]
+    worst = summarised(results, results[0].x)
+    return [replace(worst, x=result.x, note=result.note) for result in results]
 
 
 class Trend:
