@@ -223,6 +223,22 @@ def check_inpaint():
     fills_alike(image, holes | np.roll(holes, 150, 1), holes_only=True, max_distance=40)
 
 
+def check_a_users_regularizer():
+    shape = (90, 80)
+    slab, image, holes, coast = (
+        mpi.Slab(shape),
+        scene(shape),
+        gaps("holes", shape),
+        np.zeros(shape, bool),
+    )
+    coast[5:16, 28:36] = True  # Only the first rank's stencil varies.
+    serial = ops.inpaint(image, holes, regularizer=ops.Hessian(shape), ignore=coast)
+    options = {"regularizer": ops.Hessian(slab.window_shape), "ignore": coast[slab.rows]}
+    result = mpi.inpaint(slab, image[slab.rows], holes[slab.rows], **options)
+    assert result.preconditioner == "multigrid"
+    assert_allclose(slab.gather(result.x), serial, atol=4e-5)
+
+
 def check_one_warning():
     shape = (40, 30)
     slab, ring = mpi.Slab(shape), np.zeros(shape, bool)

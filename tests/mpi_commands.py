@@ -13,7 +13,7 @@ import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
-from opsolve.files import parts, read
+from opsolve.files import geotiff, parts, read
 from opsolve.files.raw import Raw
 from tests.commands import run
 from tests.mpi_checks import WORLD, barrier, main, scene
@@ -127,6 +127,22 @@ def check_geotiff():
     same("cog.tif", "tif", then=kept)
     same("masked.tif", "tif", 1, kept)
     same("a.tif --fill-border", "tif")
+
+
+def check_a_failure_that_gdal_only_logs():
+    if WORLD.size == 1:
+        return
+    first(lambda: create(np.where(HOLE, np.nan, IMAGE), nodata=np.nan).close())
+    usual = geotiff._create
+
+    def lose_the_end(picture, name, draft):
+        checksum = usual(picture, name, draft)
+        os.truncate(name, os.path.getsize(name) - 100)
+        return checksum
+
+    geotiff._create = lose_the_end
+    refused("a.tif -o b.tif", "does not read back")
+    geotiff._create = usual
 
 
 def check_images():

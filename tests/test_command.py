@@ -194,6 +194,8 @@ def test_a_batch_sets_up_once_and_goes_on_after_a_failure(monkeypatch):
         ("a.png --mask hole.npy -o a.png", 1, "--overwrite"),
         ("a.png --mask hole.npy -o nowhere/b.png", 1, "cannot write"),
         ("a.png -o b.png --max-memory 1e-5", 1, "too large"),
+        ("a.png -o b.png --max-memory 5e-4 --regularizer tv", 1, "too large"),
+        ("a.png -o b.png --max-memory 5e-4 --lam auto", 1, "too large"),
         ("a.png --mask hole.npy --loss huber -o b.png", 1, "lam"),
         ("a.png --mask hole.npy --bounds 100,150 -o b.png", 1, "bounds"),
         ("a.png --mask hole.npy --spacing 1,2,3 -o b.png", 1, "spacing"),

@@ -75,7 +75,7 @@ class Batch:
     def _do(self, job: Job, record: report.Report) -> None:
         for path in filter(None, (job.output, job.preview)):
             parts.led(partial(atomic.check_writable, path, self.overwrite))
-        picture = read(job.source, self.max_memory, self._channel_axis)
+        picture = read(job.source, self.max_memory, self._channel_axis, self.filler.options)
         self.process.on_rows(picture.grid, partial(self._fill, job, picture, record))
 
     def _fill(self, job: Job, picture: Picture, record: report.Report) -> None:

@@ -30,7 +30,7 @@ class Filler:
     """Fills pictures with these options of `Inpainter`, keeping the set-up while the gaps agree."""
 
     def __init__(self, **options: Any) -> None:
-        self._options = options
+        self.options = options
         self._last: tuple[tuple[Any, ...], Inpainter] | None = None
 
     def fill(self, picture: Picture, gaps: Gaps) -> Fill:
@@ -40,11 +40,11 @@ class Filler:
         live = np.array([members.any(not plane.all()) for plane in np.moveaxis(unknown, -1, 0)])
         if not live.any():
             raise FileError("has no known pixel to fill from: all are masked, nodata or NaN")
-        smoothing = self._options.get("lam", 0) != 0
+        smoothing = self.options.get("lam", 0) != 0
         if not (smoothing or members.any((gaps.missing & live).any())):
             return Fill(picture, gaps.missing & live, gaps.missing | gaps.collar, None, 0.0)
         weighted = _alpha_varies(picture, unknown)
-        if weighted and "bounds" in self._options:
+        if weighted and "bounds" in self.options:
             raise FileError("has varying transparency, with which --bounds cannot be kept")
         values = _premultiplied(picture) if weighted else pixels
         bands = slice(None) if live.all() else np.flatnonzero(live)
@@ -74,7 +74,7 @@ class Filler:
         same = self._last is not None and all(map(np.array_equal, key, self._last[0]))
         if not members.all(same) or self._last is None:
             missing, ignore = (m[..., 0] if m.shape[-1] == 1 else m for m in (missing, ignore))
-            options = {"spacing": picture.spacing, **self._options}
+            options = {"spacing": picture.spacing, **self.options}
             if members.any(ignore.any()):
                 options["ignore"] = ignore
             self._last = key, Inpainter(missing, channel_axis=-1, **options)

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from opsolve.core import team
 from opsolve.files import npy, orientation
@@ -70,11 +71,15 @@ def array_shape(path: Path) -> tuple[int, ...] | None:
 
 
 def read(
-    path: str | Path, max_memory: float | None = None, channels: npy.ChannelAxis | None = None
+    path: str | Path,
+    max_memory: float | None = None,
+    channels: npy.ChannelAxis | None = None,
+    fill: dict[str, Any] | None = None,
 ) -> Picture:
     """Read a PNG, JPEG, TIFF, GeoTIFF or .npy file, unless filling it needs over `max_memory` GB.
 
-    `channels` gives the axis of a .npy file's bands from its shape.
+    `channels` gives the axis of a .npy file's bands from its shape, and `fill` holds the options
+    of `Inpainter` that the limit is to allow for.
 
     Examples
     --------
@@ -83,7 +88,7 @@ def read(
     '512 x 600, 3 bands of uint8'
     """
     with team.agreed():
-        name, admit = _format_in(path), size_limit(max_memory)
+        name, admit = _format_in(path), size_limit(max_memory, fill)
         module, options = _module(name), {"channels": channels} if name == "npy" else {}
         with _explained(f"is a damaged or unsupported {name.upper()} file"):
             picture = module.read(Path(path), admit, **options)

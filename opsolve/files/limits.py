@@ -1,12 +1,13 @@
 """The size limit, applied to a file's header before any pixel is decoded."""
 
 import math
-from typing import Protocol
+from typing import Any, Protocol
 
 import psutil
 
 from opsolve.core import team
 from opsolve.files.picture import FileError, size_of
+from opsolve.inpainting.regularizers import ADAPTIVE
 
 SOLVE_BYTES = 130  # For each pixel; the bands are solved one after another.
 SAMPLE_COPIES, SAMPLE_EXTRA = 4, 4  # Read, solved, merged and encoded; and the masks.
@@ -24,7 +25,14 @@ def memory_needed(pixels: int, bands: int, itemsize: int) -> int:
     return pixels * (SOLVE_BYTES + bands * (SAMPLE_COPIES * itemsize + SAMPLE_EXTRA))
 
 
-def size_limit(gigabytes: float | None = None) -> Admit:
+def further_bytes(options: dict[str, Any], bands: int) -> int:
+    """What these options of `Inpainter` add for each pixel: they hold all the bands together."""
+    in_rounds = options.get("regularizer") in ADAPTIVE or "bounds" in options
+    in_rounds = in_rounds or options.get("loss") == "huber"
+    return (370 + 250 * bands) * in_rounds + 220 * bands * (options.get("lam") == "auto")
+
+
+def size_limit(gigabytes: float | None = None, options: dict[str, Any] | None = None) -> Admit:
     """A check of (grid, bands, itemsize) against this much memory, by default the machine's."""
     limit = psutil.virtual_memory().total / 1e9 if gigabytes is None else gigabytes
 
@@ -32,7 +40,8 @@ def size_limit(gigabytes: float | None = None) -> Admit:
         members, row = team.current(), math.prod(grid[1:])
         if not grid[0] * row * bands:
             raise FileError("has no pixels")
-        needed = memory_needed(-(-grid[0] // members.size) * row, bands, itemsize) / 1e9
+        share, further = -(-grid[0] // members.size) * row, further_bytes(options or {}, bands)
+        needed = (memory_needed(share, bands, itemsize) + share * further) / 1e9
         if members.size > 1 and not parts:
             needed += grid[0] * row * bands * itemsize * SAMPLE_COPIES / 1e9
         if needed > limit:

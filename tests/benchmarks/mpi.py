@@ -55,7 +55,7 @@ def part_of(path):
 def job_time(path):
     mpi, slab, image = part_of(path)
     times = []
-    for _ in range(4):  # The first loads the kernels.
+    for _ in range(6):  # The first loads the kernels.
         slab.everyone.collect(None)
         seconds, result = harness.timed(lambda: mpi.inpaint(slab, image))
         times.append(slab.everyone.greatest(seconds))
