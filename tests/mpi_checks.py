@@ -122,7 +122,7 @@ def check_row_preconditioners():
     mine = np.array_split(np.arange(900), [0, 500, 510][: WORLD.size - 1])[WORLD.rank]
     for A, name in (tall, "sketch"), (square, "column scaling"):
         data = rng.random(900)
-        result = mpi.solve_rows(A[mine], data[mine], method="cgls")
+        result = mpi.solve_rows(A[mine], data[mine])
         assert result.converged and result.iterations < (30 if name == "sketch" else 100), result
         assert result.preconditioner == name or WORLD.size == 1
         exact = np.linalg.lstsq(A / (sizes := np.linalg.norm(A, axis=0)), data)[0] / sizes
@@ -159,7 +159,9 @@ def check_rules_on_rows():
             assert rule == "cv" or abs(found.noise / serial.noise - 1) < 0.03
     serial = ops.solve(A[:600], data[:600], lam=ops.Validation(A[600:], data[600:]))
     result = mpi.solve_rows(A[mine], data[mine], lam=ops.Validation(A[held], data[held]))
-    assert_allclose(result.lam, serial.lam, rtol=0.05)
+    # One process factorises and ranks iterate, so compare the depth of the flat minimum.
+    errors = [np.mean((A[600:] @ found.x - data[600:]) ** 2) for found in (result, serial)]
+    assert_allclose([errors[0], result.selection.scores.min()], errors[1], rtol=2e-3)
     assert_allclose(result.x, ops.solve(A[:600], data[:600], lam=result.lam).x, atol=1e-4)
 
 
