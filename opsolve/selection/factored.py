@@ -2,19 +2,18 @@
 
 import numpy as np
 import scipy.sparse
-from scipy.linalg import get_lapack_funcs
 
 from opsolve.core import team
 from opsolve.kernels.jit import Array
 from opsolve.selection.modes import Modes, Reduced
-from opsolve.selection.subject import Subject
-from opsolve.solvers.direct import dense
+from opsolve.selection.subject import Subject, squares
+from opsolve.solvers.direct import Householder, dense
 
 # Limits on the work: where factorising beats a few solves, and where it does for a dense A.
 _SMALL, _DENSE = 5e8, 2e11
 _MOST_MODES = 1600
 _MOST_ENTRIES = 2**25  # Of a matrix that is held whole.
-_BLOCK_ROWS, _PANEL = 2048, 32
+_PIECE = 2**16  # Entries that are transposed at a time, within the cache.
 
 
 class Factored:
@@ -69,19 +68,23 @@ def _reduced(subject: Subject) -> Reduced:
     if len(b) <= n:
         return Reduced(dense(subject.fit), b, 0.0)
     whole = None if _rows_at_hand(subject)[0] else dense(subject.fit)
-    used, width = np.flatnonzero(subject.used), n + b.shape[1]
-    triangle = np.zeros((width, width), b.dtype, order="F")
-    (absorb,) = get_lapack_funcs(["tpqrt"], [triangle])
-    step = max(_BLOCK_ROWS, 2**20 // width)
+    used, top, rest = np.flatnonzero(subject.used), np.zeros_like(b[:n]), 0.0
+    # Blocks are tall, so that the triangle on top of each adds little work.
+    blocks = -(-len(b) // max(10 * n, _PIECE // n))
+    step, piece = -(-len(b) // blocks), max(_PIECE // n, 64)
+    stack = np.zeros((n + step, n), b.dtype, order="F")
     for start in range(0, len(b), step):
-        rows = slice(start, start + step)
-        block = np.empty((len(b[rows]), width), b.dtype, order="F")
-        block[:, :n] = _rows(subject, used[rows]) if whole is None else whole[rows]
-        if whole is None and subject.roots is not None:
-            block[:, :n] *= subject.roots[rows, None]
-        block[:, n:] = b[rows]
-        triangle = absorb(0, min(_PANEL, width), triangle, block, True, True)[0]
-    return Reduced(triangle[:n, :n], triangle[:n, n:], float(np.linalg.norm(triangle[n:, n:])) ** 2)
+        stop = min(start + step, len(b))
+        for first in range(start, stop, piece):
+            rows = slice(first, min(first + piece, stop))
+            part = _rows(subject, used[rows]) if whole is None else whole[rows]
+            if whole is None and subject.roots is not None:
+                part = part * subject.roots[rows, None]
+            stack[n + first - start : n + rows.stop - start] = part
+        qr = Householder(stack[: n + stop - start], overwrite=True)
+        rotated = qr.rotate(np.vstack([top, b[start:stop]]), adjoint=True)
+        stack[:n], top, rest = qr.triangle, rotated[:n], rest + squares(rotated[n:])
+    return Reduced(qr.triangle, top, rest)
 
 
 def _rows(subject: Subject, indices: Array) -> Array:

@@ -1,14 +1,17 @@
 """Small problems as dense matrices, and their pseudo-inverses by the SVD."""
 
 import math
+from functools import cached_property
 
 import numpy as np
+import scipy
 
 from opsolve.core import vectors
 from opsolve.core.operator import Operator
 from opsolve.kernels.jit import Array
 
 _EPS = float(np.finfo(float).eps)
+_LEAST_QR = 4000  # From this many entries, a QR before the SVD of a tall matrix pays.
 
 
 def dense(B: Operator, over_reals: bool = False) -> Array:
@@ -63,6 +66,28 @@ def without_null(root: Array, null: Array, scale: Array) -> Array:
     return root - basis @ (basis.conj().T @ root)
 
 
+class Householder:
+    """The QR of a tall matrix, with Q left as reflections. `overwrite` needs Fortran order.
+
+    LAPACK's recursive form is several times as fast as `numpy.linalg.qr` on few columns.
+    """
+
+    def __init__(self, matrix: Array, overwrite: bool = False) -> None:
+        columns = matrix.shape[1]
+        factorise, self._multiply = scipy.linalg.get_lapack_funcs(["geqrt", "gemqrt"], [matrix])
+        panel = min(columns, 32 if columns < 256 else 128)
+        self._reflections, self._factors, _ = factorise(panel, matrix, overwrite_a=overwrite)
+        self.triangle = np.triu(self._reflections[:columns])
+
+    def rotate(self, v: Array, adjoint: bool = False) -> Array:
+        """The product of the square Q, or of its adjoint, with the columns of v."""
+        is_real = np.isrealobj(self.triangle)
+        if is_real and np.iscomplexobj(v):
+            return self.rotate(v.real, adjoint) + 1j * self.rotate(v.imag, adjoint)
+        how = "N" if not adjoint else "T" if is_real else "C"
+        return self._multiply(self._reflections, self._factors, v, trans=how)[0] if v.size else v
+
+
 class Pseudoinverse:
     """The least-norm minimiser of |matrix x - b|^2 + lam |x|^2, for any b.
 
@@ -90,7 +115,10 @@ class Pseudoinverse:
         tabulated: bool = False,
     ) -> None:
         rows, columns = matrix.shape
-        self._matrix, self._unit = matrix, unit
+        self._rows, self._unit, cut = rows, unit, rank_cut(matrix.shape, unit)
+        is_tall = rows >= 2 * columns and matrix.size >= _LEAST_QR
+        self._qr = Householder(matrix) if is_tall else None
+        self._matrix = matrix = self._qr.triangle if self._qr else matrix
         self._scale: Array | None = None
         if rows >= columns and not lam and keep is size is None:
             # The rank and the accuracy should not depend on the units of the unknowns.
@@ -98,18 +126,26 @@ class Pseudoinverse:
             if lengths.max(initial=0) > 100 * lengths.min(initial=math.inf, where=lengths > 0):
                 self._scale = equilibration(lengths, unit, tabulated)
                 matrix = matrix * self._scale
-        left, values, right = np.linalg.svd(matrix, full_matrices=False)
+        # NumPy and SciPy each bring a BLAS, whose waiting threads slow the other's.
+        left, values, right = (scipy if self._qr else np).linalg.svd(matrix, full_matrices=False)
         self._high = size or (float(values[0]) if values.size else 0.0)
-        found = int(np.count_nonzero(values > rank_cut(matrix.shape, unit) * self._high))
+        found = int(np.count_nonzero(values > cut * self._high))
         self.rank = found if keep is None else min(found, keep)
         self.truncated = self.rank < found
         right, values = right.conj().T, values[: self.rank]
         damped = np.hypot(values, math.sqrt(lam))
         self._low = float(damped[-1]) if self.rank else math.inf
-        self.left = left[:, : self.rank] * (values / damped)
+        self._left = left[:, : self.rank] * (values / damped)
         self.root = right[:, : self.rank] / damped
         if self._scale is not None:
             self.root = without_null(self.root, right[:, self.rank :], self._scale)
+
+    @cached_property
+    def left(self) -> Array:
+        """The left singular vectors that are kept, each times its filter factor."""
+        if self._qr is None:
+            return self._left
+        return self._qr.rotate(np.pad(self._left, [(0, self._rows - len(self._left)), (0, 0)]))
 
     @property
     def condition(self) -> float:
@@ -118,9 +154,10 @@ class Pseudoinverse:
 
     def solve(self, b: Array) -> tuple[Array, Array]:
         """The minimisers for the columns of b, and the error that rounding leaves in each."""
-        x = self.root @ (self.left.conj().T @ b)
+        b, top = self._qr.rotate(b, adjoint=True) if self._qr else b, len(self._matrix)
+        x = self.root @ (self._left.conj().T @ b[:top])
         scaled = norms(x if self._scale is None else x * vectors.ratio(1.0, self._scale)[:, None])
-        misfit = norms(b - self._matrix @ x) / self._low
+        misfit = np.hypot(norms(b[:top] - self._matrix @ x), norms(b[top:])) / self._low
         gain = self._high * (1 / self._low if self._scale is None else norms(self.root).max())
         return x, self._unit * gain * (scaled + misfit)
 
