@@ -189,3 +189,37 @@ def test_the_number_of_features_is_checked(form):
 def test_reaching_max_iter_warns():
     with pytest.warns(ops.ConvergenceWarning):
         assert LeastSquaresRegressor(max_iter=1).fit(X, Y).n_iter_ == 1
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("names", [["no", "yes"], [0, 1], [3, 5, 9]])
+def test_a_classifier_is_validated_on_labels(names, fit_intercept):
+    X = np.random.default_rng(0).standard_normal((300, 40))
+    y = np.array(names)[X[:, : len(names)].argmax(axis=1)]
+    signs = np.where(y[:, None] == names[len(names) == 2 :], 1.0, -1.0)
+    lams = [
+        kind(ops.Validation(X[60:], t[60:]), fit_intercept=fit_intercept).fit(X[:60], t[:60]).lam_
+        for kind, t in [(LeastSquaresClassifier, y), (LeastSquaresRegressor, signs)]
+    ]
+    assert lams[0] == lams[1]
+    with pytest.raises(ValueError, match="labels that the training data lack"):
+        LeastSquaresClassifier(ops.Validation(X[:2], [7, 8])).fit(X, y)
+
+
+@pytest.mark.parametrize("options", [{"lam": "auto"}, {"lam": "cv"}, {"lam": 0, "stop": "auto"}])
+@pytest.mark.parametrize("samples", [1, 9])
+def test_a_rule_on_constant_features_gives_the_mean(options, samples):
+    model = LeastSquaresRegressor(**options).fit(np.full((samples, 3), 0.1), np.arange(samples))
+    assert not model.coef_.any()
+    assert model.intercept_ == pytest.approx((samples - 1) / 2)
+
+
+@pytest.mark.parametrize("output", ["default", "pandas"])
+def test_random_features_serve_other_estimators(output):
+    X, y = load_iris(return_X_y=True)
+    ours, theirs = (
+        make_pipeline(RandomFeatures(20), last).set_output(transform=output).fit(X, y)
+        for last in (LeastSquaresClassifier(), RidgeClassifier())
+    )
+    np.testing.assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=1e-9)
+    assert ours[:-1].get_feature_names_out()[-1] == "randomfeatures19"

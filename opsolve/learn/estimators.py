@@ -1,6 +1,8 @@
 """The regressor and the classifier: checks and label coding around one call of `solve`."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
@@ -18,6 +20,7 @@ from opsolve.core.operator import Operator
 from opsolve.kernels.jit import Array
 from opsolve.learn.centring import Centred, as_design, centred
 from opsolve.selection.rules import Rule, Validation, as_rule
+from opsolve.selection.subject import generic_vector, used_rows
 from opsolve.solving import solve
 
 # The discrepancy principle needs the noise level, which labelled samples do not come with.
@@ -85,28 +88,30 @@ class _LeastSquares(BaseEstimator):
             )
         return X, y, sample_weight
 
-    def _fit(self, X: Any, targets: Array, weights: Array | None) -> None:
-        """Fit float64 targets, a vector or one column for each."""
+    def _fit(self, X: Any, y: Array, weights: Array | None, code: Callable[[Any], Array]) -> None:
+        """Fit `code(y)`: float64 targets, a vector or one column for each."""
         if weights is not None and not (np.isfinite(weights).all() and (weights >= 0).all()):
             raise ValueError("sample_weight and class_weight must be finite and not negative")
         if weights is not None and not weights.any():
             raise ValueError("sample_weight is zero for every sample; one must be positive")
         if np.iscomplexobj(self.regularizer):
             raise ValueError("regularizer must be real, since the weights are")
-        dtype, options = float_type(X.dtype), self._rules()
+        dtype, options, targets = float_type(X.dtype), self._rules(), code(y)
+        scored = any(isinstance(value, Rule) for value in options.values())
         if self.fit_intercept:
-            scored = any(isinstance(value, Rule) for value in options.values())
             A, data, weights, mean, level = centred(X, targets, weights, scored)
-            options = {name: _about(value, mean, level) for name, value in options.items()}
         else:
             A, data = as_design(X), targets
+            mean, level = np.zeros(A.shape[1]), np.zeros(targets.shape[1:])
+        options = {name: _about(value, mean, level, code) for name, value in options.items()}
+        if scored and not used_rows(A._apply(generic_vector(A)), weights).any():
+            options = {"lam": 1.0}  # No feature varies, so the weights are zero whatever is chosen.
         tol = (1e-4 if dtype == np.float32 else 1e-5) if self.tol is None else self.tol
         options |= {"regularizer": self.regularizer, "tol": tol, "maxiter": self.max_iter}
         result = solve(A, data, weights=weights, **options)
         x = result.x.reshape(A.shape[1], *targets.shape[1:])
-        bias = level - mean @ x if self.fit_intercept else np.zeros(targets.shape[1:])
         self.coef_ = np.ascontiguousarray(x.T, dtype)
-        self.intercept_ = np.asarray(bias, dtype)[()]
+        self.intercept_ = np.asarray(level - mean @ x, dtype)[()]
         self.lam_, self.selection_ = result.lam, result.selection
         self.n_iter_ = 1 if result.method == "svd" else result.iterations
 
@@ -138,17 +143,32 @@ class _LeastSquares(BaseEstimator):
         return tags
 
 
-def _about(rule: Any, mean: Array, level: Array) -> Any:
-    """A rule whose own data, if it has any, are centred as the training data are."""
+def _about(rule: Any, mean: Array, level: Array, code: Callable[[Any], Array]) -> Any:
+    """A rule whose own data, if it has any, are coded and centred as the training data are."""
     if not isinstance(rule, Validation):
         return rule
-    A = asoperator(rule.A, name="Validation's A")
-    if A.shape[1] != len(mean) or np.shape(rule.data) != (A.shape[0], *np.shape(level)):
+    A, data = asoperator(rule.A, name="Validation's A"), code(rule.data)
+    if A.shape[1] != len(mean) or data.shape != (A.shape[0], *np.shape(level)):
         raise ValueError(
             f"Validation needs {len(mean)} features and targets like the training targets, "
             f"got shapes {A.shape} and {np.shape(rule.data)}"
         )
-    return replace(rule, A=Centred(A, mean), data=np.asarray(rule.data) - level)
+    return replace(rule, A=Centred(A, mean), data=data - level)
+
+
+def _as_targets(y: Any) -> Array:
+    return check_array(y, ensure_2d=False, dtype=float, input_name="y")
+
+
+def _signs(classes: Array | None, y: Any) -> Array:
+    """Targets of 1 and -1 for labels among `classes`, or for a matrix of indicators."""
+    if classes is None:
+        return np.where(_as_targets(y) > 0, 1.0, -1.0)
+    found, codes = np.unique(column_or_1d(y), return_inverse=True)
+    members = found[:, None] == classes
+    if unknown := found[~members.any(axis=1)].tolist():
+        raise ValueError(f"Validation has labels that the training data lack: {unknown}")
+    return np.where(members[:, 1:] if len(classes) == 2 else members, 1.0, -1.0)[codes]
 
 
 class LeastSquaresRegressor(MultiOutputMixin, RegressorMixin, _LeastSquares):
@@ -193,7 +213,7 @@ class LeastSquaresRegressor(MultiOutputMixin, RegressorMixin, _LeastSquares):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to targets of shape (samples,) or (samples, targets)."""
         X, y, weights = self._inputs(X, y, sample_weight)
-        self._fit(X, check_array(y, ensure_2d=False, dtype=float, input_name="y"), weights)
+        self._fit(X, y, weights, _as_targets)
         return self
 
     def predict(self, X: Any) -> Array:
@@ -263,20 +283,19 @@ class LeastSquaresClassifier(ClassifierMixin, _LeastSquares):
         X, y, weights = self._inputs(X, y, sample_weight)
         check_classification_targets(y.astype(str) if y.dtype.kind == "S" else y)
         if multilabel := is_multilabel(y):
-            classes, members = np.arange(y.shape[1]), y > 0
+            classes = np.arange(y.shape[1])
         else:
             y = column_or_1d(y, warn=True)
-            classes, codes = np.unique(y, return_inverse=True)
+            classes = np.unique(y)
             if len(classes) < 2:
                 raise ValueError(
                     "The classifier needs samples of at least 2 classes, but the data contains "
                     f"only one class: {classes.tolist()[0]!r}"
                 )
-            members = codes[:, None] == (np.arange(len(classes)) if len(classes) > 2 else 1)
         if self.class_weight:
             factors = compute_sample_weight(self.class_weight, y)
             weights = factors if weights is None else factors * weights
-        self._fit(X, np.where(members, 1.0, -1.0), weights)
+        self._fit(X, y, weights, partial(_signs, None if multilabel else classes))
         self.classes_, self._indicator = classes, y.dtype if multilabel else None
         return self
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.sparsefuncs import mean_variance_axis
@@ -20,11 +20,13 @@ from opsolve.kernels.jit import Array
 _BLOCK = 1 << 20
 
 
-class RandomFeatures(TransformerMixin, BaseEstimator):
+class RandomFeatures(
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
+):
     """Random Fourier features, whose inner products approximate `exp(-gamma |a - b|^2)`.
 
     `transform` returns an operator that makes the features anew, a block of samples at a time, in
-    every product. Give it to one of the least-squares estimators, or call its `todense`.
+    every product. The least-squares estimators use it so; others turn it into an array.
     It refers to X, which must not change meanwhile. Float32 input is about twice as fast.
 
     Parameters
@@ -78,14 +80,18 @@ class RandomFeatures(TransformerMixin, BaseEstimator):
         rng = check_random_state(self.random_state or 0)
         size = X.shape[1], (self.n_components + 1) // 2
         self.projections_ = rng.normal(scale=math.sqrt(2 * self.gamma_), size=size)
-        self._width = self.n_components
+        self._n_features_out = self.n_components
         return self
 
     def transform(self, X: Any) -> Operator:
         """Return the operator that stands for the (samples, n_components) matrix of features."""
         check_is_fitted(self)
         X = validate_data(self, X, accept_sparse="csr", reset=False)
-        return FourierFeatures(X, self._centre, self.projections_, self._width)
+        return FourierFeatures(X, self._centre, self.projections_, self._n_features_out)
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Accept a pipeline's setting. The output stays an operator, which is not held whole."""
+        return self
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -101,8 +107,23 @@ class FourierFeatures(Tiled, native=True):
         super().__init__(width, X.shape[0], dtype)
         self._X, self._centre = X, centre.astype(dtype)
         self._projections = projections.astype(dtype, copy=False)
+        # So few take no more memory than making a block does.
+        self._held = (
+            self._made(slice(None)) if max(width, X.shape[1]) * X.shape[0] <= 2 * _BLOCK else None
+        )
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("the features are not stored, so an array of them is a copy")
+        whole = np.empty(self.shape, dtype or self.dtype)
+        for rows in self._cut(None)[0]:
+            whole[rows] = self._tile(rows, slice(None))
+        return whole
 
     def _tile(self, rows: slice, columns: slice) -> Array:
+        return self._made(rows) if self._held is None else self._held[rows]
+
+    def _made(self, rows: slice) -> Array:
         samples, width = self._X[rows], self.shape[1]
         if not scipy.sparse.issparse(samples):  # Small angles keep their digits in float32.
             samples = np.subtract(samples, self._centre, dtype=self.dtype)
