@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import opsolve as ops
+from opsolve.inpainting.coasts import Coastal
 from tests import cases
 
 IMAGE = cases.photograph((60, 80))
@@ -79,3 +80,11 @@ def test_a_filled_value_never_equals_nodata(row, dtype, nodata, allowed):
 def test_nodata_as_headers_print_it(nodata):
     row = np.array([1, np.finfo("f4").min, 3], "f4")
     assert_allclose(ops.inpaint(row, nodata=nodata), [1, 2, 3], atol=1e-4)
+
+
+def test_a_coast_is_probed_once_for_all_the_rounds(monkeypatch):
+    calls, probed = [], Coastal._probed
+    monkeypatch.setattr(Coastal, "_probed", lambda *given: calls.append(1) or probed(*given))
+    ignore = np.random.default_rng(0).random(IMAGE.shape) < 0.05
+    assert ops.Inpainter(None, ignore=ignore, lam=1, loss="huber").solve(IMAGE).iterations > 2
+    assert len(calls) == 1

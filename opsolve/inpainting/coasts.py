@@ -27,6 +27,7 @@ class Coastal(Operator, native=True):
 
     def __init__(self, make: Make, steps: list[float], ignored: Array) -> None:
         self._make, self._steps, self.ignored = make, steps, ignored
+        self._latest: tuple[Array, Array, Array] | None = None  # Sorted cells, offsets and rows.
         self._open = make(ignored.shape, steps, None)
         super().__init__(self._open.in_shape, self._open.out_shape)
 
@@ -50,6 +51,20 @@ class Coastal(Operator, native=True):
 
     def rows(self, places: Array, offsets: Array) -> Array:
         """The normal matrix's coefficients at these pixels, one a row, and offsets.
+
+        The last answer is kept, as each round of a reweighted fill asks for it again.
+        """
+        cells = np.ravel_multi_index(tuple(places.T), self.ignored.shape)
+        if (latest := self._latest) is not None and np.array_equal(latest[1], offsets):
+            found = latest[0].searchsorted(cells)
+            if (found < len(latest[0])).all() and (latest[0][found] == cells).all():
+                return latest[2][found]
+        rows, order = self._probed(places, offsets), cells.argsort()
+        self._latest = cells[order], offsets, rows[order]
+        return rows
+
+    def _probed(self, places: Array, offsets: Array) -> Array:
+        """Find `rows` from impulses.
 
         Ignoring pixels is the same as cropping them. So the surroundings of many pixels, set end
         to end with an ignored row between them, answer an impulse each in one product.

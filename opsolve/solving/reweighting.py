@@ -1,7 +1,7 @@
 """Fits that take several least-squares solves: a user's reweighting rule, bounds and losses."""
 
 import math
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
@@ -86,7 +86,7 @@ class Scheme:
     columns: Sequence[Column]
     problems: Sequence[Problem]
     loss: Huber | None = None
-    rule: Callable[[list[Array]], Sequence[Problem]] | None = None
+    rule: Callable[[list[Array]], Iterable[Problem]] | None = None
     rounds: int | None = None
 
     def steps(
@@ -104,7 +104,7 @@ class Scheme:
 
     def _rounds(self, xs: list, tol: float) -> Iterator[Round]:
         assert self.rule is not None
-        problems = self.problems
+        problems: Iterable[Problem] = self.problems
         trend, accuracy, error = Trend(tol), _LOOSE, math.inf
         # A solve that only leads to the next weights is clipped, which is far quicker.
         free = replace(self, columns=[replace(column, bounds=None) for column in self.columns])
@@ -123,12 +123,11 @@ class Scheme:
                 accuracy = min(accuracy, max(0.03 * change, 0.01 * tol))
             yield Round(results, 0.0 if index == self.rounds else error)
             xs = [result.x for result in results]
-            del problems  # Their set-ups need not outlast the next ones' making.
             problems = self.rule(xs)
 
     def _fixed(
         self,
-        problems: Sequence[Problem],
+        problems: Iterable[Problem],
         starts: list,
         tol: float,
         controls: Controls,
