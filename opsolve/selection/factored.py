@@ -20,7 +20,8 @@ class Factored:
     """Exact for every lam above `floor`."""
 
     def __init__(self, subject: Subject, held: Subject | None) -> None:
-        self.floor = 1e-17 * subject.scale
+        # A table's short columns are data, not rounding errors, however long the others are.
+        self.floor = 0.0 if subject.ridge and subject.A._tabulated else 1e-17 * subject.scale
         penalty = None if subject.ridge else dense(subject.G)
         if penalty is not None and len(penalty) > penalty.shape[1]:
             penalty = np.asarray(np.linalg.qr(penalty, mode="r"))
