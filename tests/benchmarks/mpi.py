@@ -53,13 +53,20 @@ def part_of(path):
 
 
 def job_time(path):
+    """Seconds and iterations; and seconds if the ranks fill their rows at once, but unconnected."""
     mpi, slab, image = part_of(path)
-    times = []
-    for _ in range(6):  # The first loads the kernels.
-        slab.everyone.collect(None)
-        seconds, result = harness.timed(lambda: mpi.inpaint(slab, image))
-        times.append(slab.everyone.greatest(seconds))
-    return min(times[1:]), result.iterations
+    everyone, joint, apart = slab.everyone, [], []
+
+    def timed(function):
+        everyone.collect(None)
+        seconds, result = harness.timed(function)
+        return everyone.greatest(seconds), result.iterations
+
+    for _ in range(4):  # The first loads the kernels.
+        joint.append(timed(lambda: mpi.inpaint(slab, image)))
+        if everyone.size > 1:
+            apart.append(timed(lambda: ops.Inpainter(None).solve(image))[0])
+    return *min(joint), min(apart, default=0)
 
 
 def job_bandwidth():
@@ -155,11 +162,11 @@ def job_peer(path):
 def scaling(masks):
     one, two = (on_ranks(ranks, job_bandwidth) for ranks in (1, 2))
     print(f"Memory bandwidth: {one / 1e9:.1f} GB/s on 1 rank, {two / one:.2f}x that on 2\n")
-    harness.header("16 MP", "1 rank", "2 ranks", "speed-up", "iterations")
+    harness.header("16 MP", "1 rank", "2 ranks", "speed-up", "with no messages", "iterations")
     for mask, path in cases(LARGE, masks):
-        (one, few), (two, more) = (on_ranks(ranks, job_time, path) for ranks in (1, 2))
+        (one, few, _), (two, more, apart) = (on_ranks(ranks, job_time, path) for ranks in (1, 2))
         times = map(harness.duration, (one, two))
-        harness.row(mask, *times, f"{one / two:.2f}x", f"{few}, {more}")
+        harness.row(mask, *times, f"{one / two:.2f}x", f"{one / apart:.2f}x", f"{few}, {more}")
 
 
 def memory(masks):
