@@ -125,32 +125,50 @@ class Packing(Operator, native=True):
         if active.shape[-1] < min(2 * LANES, active.shape[longest]):
             order.append(order.pop(longest))
         self.order, self.shift = tuple(order), shift or (0,) * active.ndim
-        seen = self._seen(active)
+        seen = self._seen(self._team.widen(active))
         self.layout = Layout(seen.shape, as_bits(seen), offsets[:, order], self._team.slabs)
         super().__init__(active.shape, self.layout.size)
 
     def _seen(self, grid: Array) -> Array:
         if any(self.shift):
             grid = np.roll(grid, self.shift, range(grid.ndim))
-        return np.ascontiguousarray(self._team.widen(grid).transpose(self.order))
+        return np.ascontiguousarray(grid.transpose(self.order))
+
+    def _on_rows(self, kernel: Callable[..., None], first: int, count: int) -> None:
+        """Run `kernel(start, stop, places)` on these rows of a window, as if they were the grid."""
+        layout, start, stop, places = self.layout, 0, self.layout.count, self.layout.places
+        if layout.slabs is not None:
+            ends = np.array([first, first + count]) * math.prod(layout.shape[1:-1])
+            start, stop = kernels.FIRST + places[kernels.FIRST : -1, 0].searchsorted(ends)
+            places = places - np.array([ends[0], 0], np.int32)
+        parallel(lambda a, b: kernel(int(start + a), int(start + b), places), stop - start, LANES)
 
     def pack(self, grid: Array, fill: float | None = None) -> Array:
         """Pack the active cells. Given `fill`, put that there instead, and pack the other cells."""
         layout, out = self.layout, vectors.allocate(self.layout.size, np.float64)
-        parallel(
-            kernels.pack,
-            *(layout.count, LANES, flat(self._seen(grid)), layout.shape[-1], layout.places),
-            *(layout.bits, fill is not None, float(fill or 0), out),
-        )
+        out[: kernels.FIRST * LANES] = out[-LANES:] = 0
+        rest = layout.bits, fill is not None, float(fill or 0), out
+
+        def put(rows: Array, first: int) -> None:
+            source = flat(self._seen(rows)), layout.shape[-1]
+            self._on_rows(lambda a, b, at: kernels.pack(a, b, *source, at, *rest), first, len(rows))
+
+        if (slabs := layout.slabs) is None:
+            put(grid, 0)
+        else:  # In three pieces, which saves a copy of the window.
+            above, below = slabs.margins(grid)
+            for rows, first in (above, 0), (grid, slabs.inner.start), (below, slabs.inner.stop):
+                put(rows, first)
         return out
 
     def unpack(self, packed: Array, grid: Array) -> Array:
         """Write the active cells into a float64 grid, and return it."""
         layout, seen = self.layout, self._seen(grid)
-        arrays = flat(packed), layout.shape[-1], layout.places, layout.bits, seen.reshape(-1)
-        parallel(kernels.unpack, layout.count, LANES, *arrays)
+        source, target = (flat(packed), layout.shape[-1]), (layout.bits, seen.reshape(-1))
+        first = 0 if layout.slabs is None else layout.slabs.inner.start
+        self._on_rows(lambda a, b, at: kernels.unpack(a, b, *source, at, *target), first, len(grid))
         if not np.may_share_memory(seen, grid):
-            seen = self._team.narrow(seen.transpose(np.argsort(self.order)))
+            seen = seen.transpose(np.argsort(self.order))
             back = np.negative(self.shift)
             grid[...] = np.roll(seen, back, range(grid.ndim)) if back.any() else seen
         return grid

@@ -7,7 +7,7 @@ cells where it does not are the next impulses. The number of products does not g
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import count
 from typing import Any
@@ -112,6 +112,7 @@ def _on_windows(G: Operator, unit: float) -> Couplings | None:
     if mine is None or len(found) < len(lists):
         return None
     offsets = np.unique(np.vstack(found), axis=0)
+    mine = replace(mine, probed=team.current().any(mine.probed))
     # Coarsening reads two rows beyond a slab, and those rows must not feel the window's edge.
     return mine.on(offsets) if np.abs(offsets[:, 0]).max(initial=0) + 2 <= G.margin else None
 
