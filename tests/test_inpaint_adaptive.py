@@ -323,3 +323,12 @@ def test_huber_sheds_an_undeclared_nodata_value(name):
     near, far = (ops.inpaint(np.where(spikes, v, image), missing, **options) for v in (-20, -3e38))
     assert np.abs(far - near).max() < 0.02
     assert far[1, 1] == image[1, 1]  # An island keeps its value.
+
+
+def test_a_black_ground_does_not_make_huber_blur_the_subject():
+    truth = ops.gallery.scene(32)
+    image = truth + np.random.default_rng(0).normal(0, 0.03, truth.shape)
+    alone = ops.inpaint(image, lam=0.3, loss="huber")
+    framed = ops.inpaint(np.pad(image, 24), lam=0.3, loss="huber")[24:-24, 24:-24]
+    inner = np.s_[4:-4, 4:-4]
+    assert psnr(framed[inner], truth[inner]) > psnr(alone[inner], truth[inner]) - 1

@@ -17,7 +17,7 @@ from opsolve.solvers.result import Result
 from opsolve.solvers.stopping import Verdict
 from opsolve.solving.bounds import Barrier, Bounds, check_known
 from opsolve.solving.correction import Correction
-from opsolve.solving.losses import Huber, RobustRows
+from opsolve.solving.losses import Huber, RobustRows, without_plateaus
 from opsolve.solving.objective import Objective
 from opsolve.solving.problem import Problem
 from opsolve.solving.rounds import Round, Trend, relative
@@ -101,7 +101,10 @@ class _Run:
         if loss is not None:
             threshold = loss.threshold and loss.threshold / unit
             misfit = self.base.misfit(self.data, self.x)
-            self.rows = RobustRows(threshold, misfit, telling_rows(base))
+            counted = telling_rows(base)
+            if span and threshold is None:  # An image, whose data lie on the grid.
+                counted = without_plateaus(self.data, counted.reshape(self.data.shape)).ravel()
+            self.rows = RobustRows(threshold, misfit, counted)
 
     @property
     def _size(self) -> Array:

@@ -11,6 +11,7 @@ from opsolve.kernels.jit import Array
 
 _DEVIATIONS = 1.345 / 0.6744897501960817  # In medians of the magnitude, for normal noise.
 _FENCE = 300  # In typical deviations of the data from their median.
+_PLATEAU = 7  # A window this wide holds more of a lone outlier's neighbours than outliers.
 _ESTIMATES = 40  # After this many rounds the threshold stands, so that the objective does too.
 
 
@@ -43,6 +44,15 @@ def as_loss(loss: Any) -> Huber | None:
     if isinstance(loss, Huber):
         return loss
     return Huber() if as_choice(loss, "loss", ["squared", "huber"]) == "huber" else None
+
+
+def without_plateaus(image: Array, counted: Array) -> Array:
+    """Leave out areas of one value, such as a black ground, which would pass for a lack of noise."""
+    from scipy.ndimage import maximum_filter
+
+    top, bottom = (maximum_filter(np.where(counted, v, -np.inf), _PLATEAU) for v in (image, -image))
+    varied = counted & (top > -bottom)
+    return varied if varied.any() else counted
 
 
 class Fence:
