@@ -248,3 +248,21 @@ def test_distances_are_in_pixels():
     create(heights(HOLE), nodata=-9999).close()
     assert fill("a.tif --max-distance 2 -o b.tif")["left"] == 2 * 8
     assert (tifffile.imread("b.tif") == -9999).sum() == 2 * 8
+
+
+@pytest.mark.parametrize(("dtype", "nodata"), [("i8", -(2**63)), ("u8", 2**64 - 1)])
+def test_nodata_of_64_bits_is_not_rounded(dtype, nodata):
+    data = np.full(SHAPE, 80, dtype)
+    data[HOLE] = nodata
+    tifffile.imwrite("a.tif", data, extratags=[(42113, "s", 0, str(nodata))])
+    assert fill("a.tif -o b.tif")["filled"] == HOLE.sum()
+    with tifffile.TiffFile("b.tif") as file:
+        assert file.pages.first.tags.valueof(42113) == str(nodata)
+        assert_array_equal(file.asarray(), 80)
+
+
+def test_tags_that_gdal_drops_are_mentioned():
+    tifffile.imwrite(
+        "a.tif", heights(HOLE), extratags=[(42113, "s", 0, "-9999"), (271, "s", 0, "X")]
+    )
+    assert "Make" in fill("a.tif -o b.tif")["notes"][0]

@@ -130,6 +130,8 @@ def writer(picture: Picture, path: str | Path) -> tuple[Callable[[Picture, Path]
             module.write(turned(filled), target)
 
     notes = module.check(picture)
+    if picture.format == "tiff" and name != "tiff" and picture.native.directories:
+        notes.append("the Exif and GPS directories are left out")
     if team.current().size > 1 and not in_parts:
         notes.append("rank 0 encoded the whole output, which cannot be written in parts")
     return write, notes

@@ -13,7 +13,7 @@ from rasterio.enums import ColorInterp, MaskFlags, Resampling
 from rasterio.io import MemoryFile
 from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
 
-from opsolve.files import orientation, parts
+from opsolve.files import directories, orientation, parts
 from opsolve.files.picture import FileError, Picture
 from opsolve.kernels.jit import Array
 
@@ -22,6 +22,9 @@ _BAND_FIELDS = ("colorinterp", "scales", "offsets", "descriptions", "units")
 _DERIVED = ("IMAGE_STRUCTURE", "DERIVED_SUBDATASETS", "SUBDATASETS", "RPC", "COLOR_PROFILE")
 # GDAL's own cache would grow to a twentieth of the machine's memory, on every rank.
 _SETTINGS = {"GDAL_CACHEMAX": 64 << 20, "GDAL_TIFF_INTERNAL_MASK": True}
+_NODATA = 42113
+# Make, model, Exif, GPS and IPTC; codes from 65000 are for private use.
+_UNKEPT = {271, 272, *directories.CODES, 33723, *range(65000, 65536)}
 _RGB = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
 
 
@@ -51,6 +54,7 @@ def read(path: Path, page: TiffPage, rows: slice) -> Picture:
         kinds = source.colorinterp
         alpha = kinds.index(ColorInterp.alpha) if ColorInterp.alpha in kinds else None
         profile, notes = _profile(source, page)
+        nodata = _nodata(source, page)
         has_mask = source.mask_flag_enums[0] == [MaskFlags.per_dataset]
         fields = {name: getattr(source, name) for name in _BAND_FIELDS}
         if grey:
@@ -74,8 +78,8 @@ def read(path: Path, page: TiffPage, rows: slice) -> Picture:
             bits=profile.get("nbits") if pixels.dtype.kind == "u" else None,
             alpha=alpha,
             premultiplied=profile.get("alpha") == "premultiplied",
-            nodata=source.nodata,
-            invalid=_invalid(source, rows, pixels, alpha, has_mask),
+            nodata=nodata,
+            invalid=_invalid(source, rows, pixels, nodata, alpha, has_mask),
             georeferenced=bool(source.crs or source.gcps[0] or source.rpcs)
             or not source.transform.is_identity,
             spacing=tuple(step / min(steps) for step in steps) if min(steps) > 0 else None,
@@ -86,6 +90,15 @@ def read(path: Path, page: TiffPage, rows: slice) -> Picture:
 
 def _window(dataset: Any, rows: slice) -> tuple[tuple[int, int], ...]:
     return (rows.start, rows.stop), (0, dataset.width)
+
+
+def _nodata(source: Any, page: TiffPage) -> float | None:
+    """The nodata value. One of 64-bit integers is an int, since rasterio rounds it to a float."""
+    text = page.tags.valueof(_NODATA, "").strip()
+    if source.dtypes[0] in ("int64", "uint64") and re.fullmatch(r"-?\d{16,20}", text):
+        limits = np.iinfo(source.dtypes[0])
+        return int(text) if limits.min <= int(text) <= limits.max else None
+    return source.nodata
 
 
 def _classes(source: Any, grey: bool) -> str | None:
@@ -102,16 +115,16 @@ def _classes(source: Any, grey: bool) -> str | None:
 
 
 def _invalid(
-    source: Any, rows: slice, pixels: Array, alpha: int | None, has_mask: bool
+    source: Any, rows: slice, pixels: Array, nodata: float | None, alpha: int | None, has_mask: bool
 ) -> Array | None:
     """Where the nodata value or the mask band marks a gap."""
     window = _window(source, rows)
     if has_mask:
         invalid = source.read_masks(1, window=window)[..., None] == 0
-        if source.nodata is None:
+        if nodata is None:
             return invalid
-        marked = pixels == source.nodata
-    elif source.nodata is not None:
+        marked = pixels == nodata
+    elif nodata is not None:
         # GDAL's own test, which allows for a float's rounding in the tag's text.
         marked, invalid = np.moveaxis(source.read_masks(window=window), 0, -1) == 0, False
     else:
@@ -131,6 +144,10 @@ def _profile(source: Any, page: TiffPage) -> tuple[dict[str, Any], tuple[str, ..
             f"{profile['compress'].upper()} compression becomes Deflate, which is lossless"
         )
         profile["compress"] = "deflate"
+    if unkept := [tag.name for tag in page.tags.values() if tag.code in _UNKEPT]:
+        notes.append(f"tags that GDAL does not write are left out: {', '.join(unkept)}")
+    if isinstance(_nodata(source, page), int):
+        profile["nodata"] = 10**15  # A stand-in, which `write` replaces.
     profile["photometric"] = "rgb" if source.colorinterp[:3] == _RGB else "minisblack"
     if page.photometric == PHOTOMETRIC.MINISWHITE:
         profile["photometric"] = "miniswhite"
@@ -179,6 +196,11 @@ def write(picture: Picture, path: Path) -> None:
             with MemoryFile() as memory, MemoryFile() as draft_memory:
                 _create(picture, memory.name, draft_memory.name)
                 path.write_bytes(memory.getbuffer())
+    if isinstance(picture.nodata, int):
+        with TiffFile(path, mode="r+") as file:
+            for page in file.pages:
+                if tag := page.aspage().tags.get(_NODATA):
+                    tag.overwrite(str(picture.nodata))
 
 
 def _runs(picture: Picture) -> list[slice]:

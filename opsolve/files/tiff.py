@@ -8,7 +8,7 @@ import numpy as np
 import tifffile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
-from opsolve.files import orientation, parts
+from opsolve.files import directories, orientation, parts
 from opsolve.files.limits import Admit
 from opsolve.files.picture import FileError, Picture, require_flat, squeezed
 from opsolve.files.raw import Raw
@@ -16,7 +16,7 @@ from opsolve.files.raw import Raw
 # Pixel scale, tie points, transform, keys, GDAL's metadata and nodata, and RPCs.
 _GEO_TAGS = (33550, 33922, 34264, 34735, 42112, 42113, 50844)
 _GEO_SIDECARS = (".tfw", ".tifw", ".tiffw", ".wld", ".TFW", ".rpb", ".RPB")
-_ICC, _EXIF, _GPS = 34675, 34665, 34853
+_ICC = 34675
 # Written from the picture, or untrue afterwards: subfile type, resolution, the sample range,
 # fax options, the colour map, JPEG and YCbCr settings, and Photoshop's thumbnail and layers.
 _NOT_COPIED = {254, 255, 282, 283, 296, 280, 281, 340, 341, 292, 293, 320, 347, 34377, 37724}
@@ -34,6 +34,7 @@ _COLOURS = {
 class Settings(NamedTuple):
     options: dict[str, Any]
     notes: list[str]
+    directories: dict[int, directories.Directory]
 
 
 def read(path: Path, admit: Admit) -> Picture:
@@ -113,8 +114,6 @@ def _read_page(page: tifffile.TiffPage, rows: slice | None, has_thumbnails: bool
         notes.append("the palette is expanded to full colour")
     if has_thumbnails:
         notes.append("the reduced copies of the image are left out")
-    if _EXIF in tags or _GPS in tags:
-        notes.append("the Exif and GPS directories are left out")
     if photometric == PHOTOMETRIC.MINISWHITE:
         pixels = _inverted(pixels, bits)
     first = pixels.shape[-1] - len(page.extrasamples)
@@ -156,6 +155,9 @@ def _settings(page: tifffile.TiffPage, photometric: PHOTOMETRIC) -> Settings:
     skipped = _NOT_COPIED | tifffile.TIFF.TAG_FILTERED
     if page.shaped_description is not None and photometric != page.photometric:
         skipped |= {270}  # It gives the shape before the palette was expanded.
+    kept = directories.read(page)
+    if len(kept) < sum(code in page.tags for code in directories.CODES):
+        notes.append("a damaged Exif or GPS directory is left out")
     options = {
         "photometric": photometric,
         "extrasamples": page.extrasamples,
@@ -170,11 +172,12 @@ def _settings(page: tifffile.TiffPage, photometric: PHOTOMETRIC) -> Settings:
             tag.astuple()
             for tag in page.tags.values()
             if tag.code not in skipped and tag.dtype not in (13, 18)  # Pointers into the old file.
-        ],
+        ]
+        + directories.placeholders(kept),
     }
     if page.parent.is_bigtiff:
         options["bigtiff"] = True
-    return Settings(options, notes)
+    return Settings(options, notes, kept)
 
 
 def check(picture: Picture) -> list[str]:
@@ -194,6 +197,12 @@ def streams(picture: Picture) -> bool:
 
 
 def write(picture: Picture, path: Path) -> None:
+    _write_page(picture, path)
+    if picture.format == "tiff" and picture.native.directories:
+        directories.append(picture.native.directories, path)
+
+
+def _write_page(picture: Picture, path: Path) -> None:
     pixels = orientation.stored(picture.pixels, picture.orientation)
     options = dict(picture.native.options) if picture.format == "tiff" else _described(picture)
     options |= {"iccprofile": picture.icc, "metadata": None, "software": False}
