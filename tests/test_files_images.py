@@ -8,6 +8,7 @@ import numpy as np
 import png
 import pytest
 import rasterio
+import skimage.data
 import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image, ImageCms, ImageOps, PngImagePlugin
@@ -296,3 +297,37 @@ def test_exif_is_carried_byte_for_byte_even_if_damaged(block):
     Image.fromarray(RAMP).save("a.jpg", exif=b"Exif\0\0" + block, dpi=(72, 72))
     fill("a.jpg --mask hole.npy -o b.png")
     assert Image.open("b.png").info["exif"].endswith(block)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "options"), [("u1", {}), (">u2", {}), ("u1", {"big_tiff": True})]
+)
+def test_a_tiff_keeps_its_exif_and_gps(dtype, options):
+    tags = {271: "Camera", 34665: {36867: "2020:01:02 03:04:05", 33434: 0.125, 34855: 400}}
+    tags[34853] = {1: "N", 2: (51.0, 30.0, 7.5)}
+    Image.fromarray(RAMP[..., 0].astype(dtype)).save("a.tif", tiffinfo=tags, **options)
+    assert fill("a.tif --mask hole.npy -o b.tif")["notes"] == []
+    with Image.open("b.tif") as image:
+        exif = image.getexif()
+        assert (exif[271], exif.get_ifd(34665), exif.get_ifd(34853)) == tuple(tags.values())
+        assert_array_equal(np.asarray(image)[~HOLE], RAMP[~HOLE, 0])
+    assert "GPS" in fill("a.tif --mask hole.npy -o c.npy")["notes"][0]
+
+
+def test_a_photograph_with_strokes_on_it_is_no_mask():
+    painted = skimage.data.astronaut()[::4, ::4].copy()
+    painted[20:30] = 255
+    for name in "a.png", "painted.png":
+        Image.fromarray(painted).save(name)
+    assert "not a mask" in refusal("a.png --mask painted.png -o b.png")
+
+
+def test_masks_that_are_feathered_on_white_paper_or_numbered():
+    write_png("a.png", RAMP)
+    ramp = np.tile(np.linspace(0, 255, SHAPE[1]), (SHAPE[0], 1))
+    write_png("feathered.png", ramp.astype("u1"))
+    assert fill("a.png --mask feathered.png -o b.png")["filled"] == HOLE.size / 2
+    write_png("paper.png", np.where(HOLE[..., None], [255, 0, 0], 255).astype("u1"))
+    assert fill("a.png --mask paper.png --invert -o c.png")["filled"] == HOLE.sum()
+    np.save("labels.npy", HOLE * np.arange(SHAPE[1]))
+    assert fill("a.png --mask labels.npy -o d.png")["filled"] == HOLE.sum()

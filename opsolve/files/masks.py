@@ -27,17 +27,45 @@ def marked(mask: Picture) -> Array:
         level = np.minimum(inks[..., :3].max(-1), inks[..., 3])
     else:
         # The brightest band, so that a red brush counts as a white one does.
-        level = np.maximum.reduce([mask.pixels[..., band] for band in mask.colours])
+        level = np.maximum.reduce(bands := [mask.pixels[..., band] for band in mask.colours])
+        if mask.colour == "rgb" and _is_opaque(mask) and members.all(level.min() > mask.full / 2):
+            level = np.minimum.reduce(bands)  # On white paper, it counts as a black one does.
     if level.dtype.kind == "f":
         level = np.nan_to_num(level)
     if mask.invalid is not None:
         valid = np.where(mask.invalid.all(-1), 0, level)
         level = valid if members.any(valid.any()) else level  # White is often tagged as nodata.
-    if mask.alpha is not None and members.any(mask.pixels[..., mask.alpha].min() < mask.full):
+    if not _is_opaque(mask):
         level = _visible(level / mask.full, mask.pixels[..., mask.alpha])
     top = members.greatest(float(level.max()))
-    labels = level.dtype.kind in "iu" and top < _FAINTEST and not mask.bits
-    return level > (0 if labels else max(top / 2, 0))
+    if level.dtype.kind in "iu" and (top < _FAINTEST or level.itemsize > 2) and not mask.bits:
+        return level > 0
+    if mask.format != "npy" and _is_photograph(level, top):
+        raise FileError(
+            "is a picture, not a mask; if the gaps are painted on it, "
+            "give it as the input, with their colour as --value"
+        )
+    return level > max(top / 2, 0)
+
+
+def _is_opaque(mask: Picture) -> bool:
+    alpha = mask.alpha
+    return alpha is None or team.current().all(mask.pixels[..., alpha].min() >= mask.full)
+
+
+def _is_photograph(level: Array, top: float) -> bool:
+    """Whether much of it is mid-tones with texture. A soft edge rises or falls steadily."""
+    level = level[:, :: level.shape[1] // 200 + 1]  # A large picture is smooth from pixel to pixel.
+    members, middling = team.current(), (level > 0.15 * top) & (level < 0.85 * top)
+    count = members.total(int(np.count_nonzero(middling)))
+    if count <= members.total(level.size) / 4:
+        return False
+    rises, falls = level[:, 1:] > level[:, :-1], level[:, 1:] < level[:, :-1]
+    turns = (rises[:, 1:] & falls[:, :-1]) | (falls[:, 1:] & rises[:, :-1])
+    # Noise that was white or black before compression turns at most pixels, and far more widely.
+    steps = np.abs(np.diff(level.astype(np.float32))) < 0.1 * top
+    fine = turns & steps[:, 1:] & steps[:, :-1] & middling[:, 1:-1]
+    return members.total(int(np.count_nonzero(fine))) > 0.08 * count
 
 
 def _visible(shade: Array, alpha: Array) -> Array:
