@@ -19,6 +19,7 @@ from opsolve.files.formats import format_of
 from opsolve.files.gaps import Selection
 from opsolve.inpainting.pixels import channel_axis_of
 from opsolve.kernels.jit import Array
+from opsolve.kernels.notice import notice
 
 
 @dataclass
@@ -40,9 +41,8 @@ class Batch:
         codes = set()
         with ExitStack() as stack:
             bar, watched = None, sys.stderr.isatty() and not (self.quiet or team.current().rank)
-            if watched and len(jobs) == 1:
-                stack.enter_context(console.if_slow("Working. A first run also compiles...", 5))
-            elif watched:
+            notice.wanted = watched
+            if watched and len(jobs) > 1:
                 from tqdm import tqdm
 
                 bar = stack.enter_context(tqdm(total=len(jobs), unit="file", leave=False))

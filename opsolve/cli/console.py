@@ -3,7 +3,6 @@
 import logging
 import signal
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -38,14 +37,3 @@ def guarded() -> Iterator[None]:
     finally:
         logging.disable(logging.NOTSET)
         signal.signal(signal.SIGTERM, previous)
-
-
-@contextmanager
-def if_slow(message: str, seconds: float = 2.0) -> Iterator[None]:
-    """Say something if the block is still running after a while."""
-    timer = threading.Timer(seconds, click.echo, [message], {"err": True})
-    timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()

@@ -50,8 +50,7 @@ def demo(output: Path | None, overwrite: bool) -> None:
         photo = read(str(get_sample_data("grace_hopper.jpg", asfileobj=False))).pixels
         missing = damage(*photo.shape[:2])
         damaged = np.where(missing[..., None], np.uint8(255), photo)
-        with console.if_slow("Compiling the kernels. Only the first run waits for this..."):
-            Inpainter(missing, channel_axis=-1, progress=False).solve(damaged)
+        Inpainter(missing, channel_axis=-1, progress=False).solve(damaged)  # Compiles, if need be.
         start = time.perf_counter()
         result = Inpainter(missing, channel_axis=-1, progress=False).solve(damaged)
         seconds = time.perf_counter() - start

@@ -47,7 +47,7 @@ def as_loss(loss: Any) -> Huber | None:
 
 
 def without_plateaus(image: Array, counted: Array) -> Array:
-    """Leave out areas of one value, such as a black ground, which would pass for a lack of noise."""
+    """Leave out areas of one value, such as a black ground, which would hide the noise."""
     from scipy.ndimage import maximum_filter
 
     top, bottom = (maximum_filter(np.where(counted, v, -np.inf), _PLATEAU) for v in (image, -image))
