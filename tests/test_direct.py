@@ -35,8 +35,8 @@ def test_a_misfit_beside_weak_directions_counts_in_the_error():
 
 @pytest.mark.parametrize("kind", [float, complex])
 def test_rules_read_every_row_of_several_blocks(kind):
-    A, weights = noise((7001, 30), kind, 0), np.arange(7001) % 4
-    b = 0.01 * A.sum(axis=1) + noise((7001,), kind, 1)
+    A, weights = noise((27001, 30), kind, 0), np.arange(27001) % 4
+    b = 0.005 * A.sum(axis=1) + noise((27001,), kind, 1)
     lam = ops.solve(A, b, weights=weights, lam="gcv").lam
     rows = np.sqrt(weights)[:, None] * np.column_stack([A, b])
     left, values, _ = np.linalg.svd(rows[:, :-1], full_matrices=False)

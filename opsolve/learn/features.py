@@ -21,7 +21,10 @@ _BLOCK = 1 << 20
 
 
 class RandomFeatures(
-    ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+    BaseEstimator,
+    auto_wrap_output_keys=None,  # type: ignore[call-arg]
 ):
     """Random Fourier features, whose inner products approximate `exp(-gamma |a - b|^2)`.
 

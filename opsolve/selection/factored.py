@@ -13,7 +13,7 @@ from opsolve.solvers.direct import Householder, dense
 _SMALL, _DENSE = 5e8, 2e11
 _MOST_MODES = 1600
 _MOST_ENTRIES = 2**25  # Of a matrix that is held whole.
-_PIECE = 2**16  # Entries that are transposed at a time, within the cache.
+_PIECE = 2**18  # Entries that are read and transposed at a time.
 
 
 class Factored:
