@@ -1,4 +1,4 @@
-"""The estimators against scikit-learn's: `python -m tests.benchmarks.learning CASE [FOLDER]`.
+"""The estimators against scikit-learn's: `python -m tests.benchmarks.learning [CASE [FOLDER]]`.
 
 FOLDER holds MNIST's IDX files, which the cases ridge, lsqr, auto and features need.
 """
@@ -109,4 +109,5 @@ CASES = {case.__name__: case for case in (ridge, lsqr, auto, features, sparse, s
 
 if __name__ == "__main__":
     heading("scikit-learn")
-    CASES[sys.argv[1]](*sys.argv[2:])
+    for name in sys.argv[1:2] or ("sparse", "sizes"):
+        CASES[name](*sys.argv[2:])
