@@ -14,6 +14,7 @@ from opsolve.core.checks import as_amount, as_choice
 from opsolve.core.operator import Operator
 from opsolve.inpainting import domain, edges, pixels, variation
 from opsolve.inpainting.coasts import REACH
+from opsolve.inpainting.mosaic import mosaic
 from opsolve.inpainting.planes import Plane
 from opsolve.inpainting.regularizers import ADAPTIVE, NAMED, as_regularizer, relative_steps
 from opsolve.kernels.jit import Array
@@ -100,25 +101,32 @@ class Model:
 
     def _chosen(self, planes: list[Plane], rule: Rule, stacked: Callable) -> tuple[Selection, Any]:
         """One lam for all the planes, and a start for each or None."""
-        # A user's G may see constants, and the search must judge the fill that will be made.
+        # A user's G is bound to its grid. It may also see constants, so nothing is shifted for it.
         is_named = self._name is not None and not self._reweighted
-        requests, shifts = [], [plane.centre * is_named for plane in planes]
-        for plane, shift in zip(planes, shifts, strict=True):
-            G = self._operator(plane, 1.0)
-            data = np.where(plane.known, plane.values - shift, 0)
-            options: dict = {"regularizer": G, "lam": rule, "noise": self._noise}
-            requests.append(as_request(Mask(plane.known), data, **options))
+        whole, planes = planes, mosaic(planes) if is_named and team.current().size == 1 else planes
+        shifts = [plane.centre * is_named for plane in planes]
+        data = [np.where(p.known, p.values - s, 0) for p, s in zip(planes, shifts, strict=True)]
+        is_linear, masks = not (self._adapts or self._loss), [(p.known, p.ignored) for p in planes]
+        if is_linear and all(_same(masks[0], other) for other in masks):
+            data = [np.stack(data, axis=-1)]  # As columns, they share the set-up and the probes.
+        options: dict = {"lam": rule, "noise": self._noise}
+        requests = [
+            as_request(Mask(plane.known), part, regularizer=self._operator(plane, 1.0), **options)
+            for plane, part in zip(planes, data, strict=False)
+        ]
         if self._loss:
             requests = refits.without_outliers(requests)
         if not self._adapts:
             selection, starts = choose_lam(requests)
-            pairs = zip(starts, planes, strict=True)
-            return selection, [
-                x + p.centre if is_named and x is not None else None for x, p in pairs
-            ]
+            found = [x for x in starts if x is not None]
+            if not is_named or planes is not whole or len(found) < len(starts):
+                return selection, repeat(None)
+            shape = planes[0].known.shape
+            columns = (c for x in found for c in np.moveaxis(x.reshape(*shape, -1), -1, 0))
+            return selection, (x + shift for x, shift in zip(columns, shifts, strict=True))
         trial = copy.copy(self)
         trial._loss, trial._tol = None, refits.TRIAL_TOL
-        trial._controls = as_controls(100, None, False)
+        trial._controls, trial._problems = as_controls(100, None, False), []
 
         def fit(subjects: Sequence[Subject], lam: float) -> list[Array]:
             parts = [
@@ -143,10 +151,7 @@ class Model:
         """The set-up for these pixels. The last few are kept, for channels and images."""
         masks = plane.fixed, plane.ignored
         for others, problem in self._problems:
-            pairs: Any = zip(masks, others, strict=True)
-            if problem.objective.lam == lam and team.current().all(
-                all(a is b or np.array_equal(a, b) for a, b in pairs)
-            ):
+            if problem.objective.lam == lam and _same(masks, others):
                 return problem
         problem = Problem(Mask(masks[0]), self._operator(plane, lam), lam)
         self._problems = [(masks, problem), *self._problems[:3]]
@@ -240,3 +245,8 @@ class Model:
             finder = edges.Edges(shape, relative_steps(self._spacing, len(shape)))
             return by_edges, edges.ROUNDS
         return (by_user, users.rounds) if users else (None, None)
+
+
+def _same(masks: tuple[Any, Any], others: tuple[Any, Any]) -> bool:
+    pairs = zip(masks, others, strict=True)
+    return team.current().all(all(a is b or np.array_equal(a, b) for a, b in pairs))

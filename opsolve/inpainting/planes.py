@@ -62,7 +62,7 @@ class Plane:
             self.values if self.ignored is None else np.where(self.known, self.values, self.centre)
         )
 
-    def cropped(self, box: tuple[slice, ...]) -> "Plane":
+    def cropped(self, box: tuple[slice | Array, ...]) -> "Plane":
         """A part of the plane to solve on, with the whole one's centre and span."""
         values, known = (np.ascontiguousarray(part[box]) for part in (self.values, self.known))
         ignored = None if self.ignored is None else pixels.union(self.ignored[box].copy())

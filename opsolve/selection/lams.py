@@ -1,7 +1,7 @@
 """The search over lam."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
@@ -26,6 +26,10 @@ _SMOOTHEST = (
     "the score still falls at the largest lam that matters, so x is as smooth as the "
     "regularizer can make it: the data look like noise around that"
 )
+_COSTLIEST = (
+    "the score still falls, as for data without noise, but a smaller lam would take "
+    "long to try; give lam as a number, or give maxiter to go on"
+)
 
 
 class LamScan(Scan):
@@ -33,14 +37,8 @@ class LamScan(Scan):
 
     parameter = "lam"
 
-    def __init__(
-        self,
-        subjects: Sequence[Subject],
-        held: Sequence[Subject] | None = None,
-        probes: Sequence[Array] | None = None,
-        factored: Factored | None = None,
-    ) -> None:
-        super().__init__(subjects, held, probes)
+    def _begin(self, factored: Factored | None) -> None:
+        subjects = self.subjects
         self.scale = math.exp(np.mean([math.log(subject.scale) for subject in subjects]))
         parts = zip(subjects, self._held, self._probes, strict=True)
         self.families: list[Family] = [factored or self._family(*part) for part in parts]
@@ -90,7 +88,7 @@ class LamScan(Scan):
 
         return Measures(
             lams,
-            self._count,
+            self.count,
             over_data(Modes.residual),
             over_data(Modes.roughness),
             over_probes(Modes.objective),
@@ -98,6 +96,17 @@ class LamScan(Scan):
             over_data(Modes.held_error) / self._held_count,
             lambda: self.families[0].data[0].solutions(lams),
         )
+
+    def spectrum(self, of_probes: bool = False) -> tuple[Array, Array]:
+        """The turning points found, with the data's energy at each; or the number of modes."""
+        parts = [
+            (m.turning_points, m.energies[m.penalty > 0] * share)
+            for subject, f in zip(self.subjects, self.families, strict=True)
+            for share in [subject.columns / len(f.probes) if of_probes else 1]
+            for m in (f.probes if of_probes else f.data)
+        ]
+        turns, weights = map(np.concatenate, zip(*parts, strict=True))
+        return turns, weights
 
     def measures(self, value: float) -> Measures:
         low, high = self._span()
@@ -131,6 +140,9 @@ class LamScan(Scan):
             best = self._minimum(score, low / _STEP, high * _STEP)
             # The curve can have a false minimum right by the outermost value.
             if best < _CLOSE * low and not self._ends(score, low, low * _STEP):
+                if any(subject.solver.is_strained for subject in self.subjects):
+                    self.doubt = _COSTLIEST if best < low else ""
+                    return max(best, low)
                 self.refine(low / (_STEP if best < low else 4))
             elif best > high / _CLOSE and not self._ends(score, high, high / _STEP):
                 self.refine(max(best, high * 4))
@@ -160,11 +172,11 @@ class LamScan(Scan):
         scores = score(self.at(np.sort([edge, inner])))
         # Upwards, a small part of one degree of freedom; downwards, of all that x has.
         share = min(1, *(subject.unknowns / subject.rows for subject in self.subjects))
-        flat = 0.1 / self._count if edge > inner else 1e-2 * share
+        flat = 0.1 / self.count if edge > inner else 1e-2 * share
         return bool(abs(scores[0] - scores[1]) <= flat * abs(scores[0]))
 
-    def surround(self, value: float) -> None:
-        for power in sorted(range(-DECADES_AROUND, DECADES_AROUND + 1), key=abs):
+    def surround(self, value: float, upwards: bool = False) -> None:
+        for power in sorted(range(0 if upwards else -DECADES_AROUND, DECADES_AROUND + 1), key=abs):
             if not self.trusts(lam := value * _STEP**power):
                 self.refine(lam)
 

@@ -1,40 +1,57 @@
-"""The expected error of x, for small problems.
+"""The expected error of x.
 
-Rules that predict data cannot see the directions that A damps most, and on a few dozen data
-they now and then fit the noise there. This one models the decay of the data instead. Mode i,
-which lam = t_i would halve, is taken to hold noise of variance s^2 and a signal of variance
-s^2 (t_i / mu)^p. Each (mu, p) is weighed by its likelihood, and says where x lies and how
-surely. A candidate's score is its expected error, as a multiple of the least one possible.
+Rules that predict data cannot see the directions that A damps most: on a few dozen data they
+now and then fit the noise there, and with G = I they smooth too little on any number. These
+scores model the decay of the data instead. Mode i, which lam = t_i would halve, is taken to hold
+noise of variance s^2 and a signal of variance s^2 (t_i / mu)^p. Each (mu, p) is weighed by its
+likelihood, and says where x lies and how surely. A candidate's score is its expected error, as
+a multiple of the least one possible.
 """
 
 import numpy as np
 
 from opsolve.kernels.jit import Array
+from opsolve.selection.lams import LamScan
 from opsolve.selection.modes import Modes
 from opsolve.selection.scan import Measures
 
-# At p = 1, G x would be white noise. Real solutions are smoother than that.
-_POWERS = 1.15, 1.3, 1.5, 1.75
+# At p = 1, G x would be white noise. With few data it is safer to assume a smoother x, though
+# not a much smoother one without evidence.
+_POWERS = {1.15: 1, 1.3: 1, 1.5: 1, 1.75: 1, 2.2: 0.1, 3: 0.03, 4: 0.01}  # With their odds.
+_POWERS_OF_MANY = 1, 1.1, 1.2, 1.3, 1.45, 1.6, 1.8, 2, 2.5, 3
 _PER_DECADE = 4
 _UNLIKELY = 1e-3
+_TINY = np.finfo(float).tiny
+
+
+def _ratios(turns: Array, mus: Array, powers: Array) -> Array:
+    """The signal's variance over the noise's: a row for each model, and a column for each mode."""
+    logs = np.log(turns) - np.log(mus)[:, None]
+    return np.exp(np.concatenate([power * logs for power in powers]).clip(max=600))
+
+
+def _costs(misfits: Array, count: float, noise: float | None) -> tuple[Array, Array]:
+    """The misfits' part of minus twice the log-likelihood; and the noise's variances."""
+    misfits = np.maximum(misfits, _TINY)
+    variances = misfits / count if noise is None else np.full(len(misfits), noise**2)
+    return count * np.log(variances) + misfits / variances, variances
 
 
 class Posterior:
-    """A score, from complete modes of `rows` data. `noise` is s, if known."""
+    """A score for small problems, from complete modes of `rows` data. `noise` is s, if known."""
 
     def __init__(self, modes: Modes, rows: int, noise: float | None) -> None:
         damped, turns = modes.penalty > 0, modes.turning_points
         columns, parts = modes.amplitudes.shape[1], 1 + (modes.amplitudes.dtype.kind == "c")
         count = columns * (rows - np.count_nonzero(~damped))
         low, high = np.log10(turns.min()) - 12, np.log10(turns.max()) + 4
-        logs = np.log(turns) - np.log(10) * np.arange(high, low, -1 / _PER_DECADE)[:, None]
-        ratios = np.exp(np.concatenate([power * logs for power in _POWERS]))
+        mus = 10 ** np.arange(high, low, -1 / _PER_DECADE)
+        ratios = _ratios(turns, mus, np.array(list(_POWERS)))
         misfits = (modes.energies[damped] / (1 + ratios)).sum(axis=1) + modes.rest
-        misfits = np.maximum(misfits, np.finfo(float).tiny)
-        variances = misfits / count if noise is None else np.full(len(misfits), noise**2)
-        costs = count * np.log(variances) + misfits / variances
+        costs, variances = _costs(misfits, count, noise)
         costs += columns * np.log1p(ratios).sum(axis=1)
-        odds = np.exp(parts / 2 * (costs.min() - costs))
+        costs = parts / 2 * costs - np.repeat(np.log(list(_POWERS.values())), len(mus))
+        odds = np.exp(costs.min() - costs)
         likely = odds > _UNLIKELY
         shares = np.ones((np.count_nonzero(likely), len(damped)))
         shares[:, damped] = ratios[likely] / (1 + ratios[likely])
@@ -42,12 +59,43 @@ class Posterior:
         self._odds = odds[likely] / odds[likely].sum()
         self._means = np.array([inverse @ (s[:, None] * modes.amplitudes) for s in shares])
         self._floors = columns * variances[likely] * (shares @ (abs(inverse) ** 2).sum(axis=0))
+        self._floors = self._floors.clip(_TINY)
+        self.likeliest = self._means[np.argmax(self._odds)]
 
     def __call__(self, measures: Measures) -> Array:
-        centre = self._means[np.argmax(self._odds)]
-        x, means = ((v - centre).reshape(len(v), -1) for v in (measures.solutions(), self._means))
+        return self.excess(measures.solutions())
+
+    def excess(self, solutions: Array) -> Array:
+        """The score of each x."""
+        x, means = ((v - self.likeliest).reshape(len(v), -1) for v in (solutions, self._means))
         gaps = _squares(x)[:, None] - 2 * (x @ means.conj().T).real + _squares(means)
         return np.sqrt(1 + gaps.clip(0) / self._floors) @ self._odds
+
+
+class RidgePosterior:
+    """A score for G = I at any size, where mu is not far below `pilot` nor very far above.
+
+    The error of x is then a sum over the modes, as is the likelihood, and the few modes that a
+    search has found serve as a quadrature rule for both. With many data, one model is likeliest.
+    """
+
+    def __init__(self, scan: LamScan, pilot: float, noise: float | None) -> None:
+        mus, powers = pilot * np.geomspace(1e-2, 1e4, 49), np.array(_POWERS_OF_MANY)
+        turns, energies, self._scan = *scan.spectrum(), scan
+        nodes, counts = scan.spectrum(of_probes=True)
+        rest = sum(modes.rest for family in scan.families for modes in family.data)
+        misfits = 1 / (1 + _ratios(turns, mus, powers)) @ energies + rest
+        costs, variances = _costs(misfits, scan.count, noise)
+        ratios = _ratios(nodes, mus, powers)
+        k = int(np.argmin(costs + np.log1p(ratios) @ counts))
+        self._model = mus[[k % len(mus)]], powers[[k // len(mus)]]
+        self._floor = variances[k] * (ratios[k] / (1 + ratios[k])) @ (counts / nodes)
+
+    def __call__(self, measures: Measures) -> Array:
+        turns, energies = self._scan.spectrum()
+        lost = measures.values[:, None] / (turns + measures.values[:, None])
+        gaps = (lost - 1 / (1 + _ratios(turns, *self._model))) ** 2 @ (energies / turns)
+        return np.sqrt(1 + gaps / self._floor)
 
 
 def _squares(rows: Array) -> Array:

@@ -12,10 +12,10 @@ from opsolve.core import algebra
 from opsolve.core.checks import as_amount, as_choice, as_count, as_finite
 from opsolve.core.foreign import asoperator
 from opsolve.kernels.jit import Array
-from opsolve.selection import scores, splits
+from opsolve.selection import doubts, scores, splits
 from opsolve.selection.factored import Factored
 from opsolve.selection.lams import DECADES_AROUND, LamScan
-from opsolve.selection.posterior import Posterior
+from opsolve.selection.posterior import Posterior, RidgePosterior
 from opsolve.selection.record import Selection
 from opsolve.selection.scan import Measures, Scan, Score
 from opsolve.selection.steps import StepScan
@@ -25,7 +25,6 @@ Search = type[LamScan] | type[StepScan]
 Choice = tuple[Selection, list[Array | None]]  # With a start for each subject's final solve.
 
 _FEWEST = 3  # Data from which the noise can be told from the signal.
-_MOST_MODELLED = 20_000  # Numbers in x, for the posterior.
 _LEAST_BEND = 0.5
 
 
@@ -40,6 +39,13 @@ class Rule(ABC):
 def _minimised(scan: Scan, name: str, score: Score, noise: float | None) -> Choice:
     value = scan.best(score)
     return scan.record(name, value, score, noise), scan.start(value)
+
+
+def _checked(selection: Selection, subjects: Sequence[Subject], scan: Scan) -> Selection:
+    """With a second opinion, for a rule that sees only how well data are fitted."""
+    if selection.doubt or not isinstance(scan, LamScan | StepScan):
+        return selection
+    return replace(selection, doubt=doubts.fits_noise(selection, subjects, scan))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,7 +91,9 @@ class GCV(_Probing):
     """
 
     def choose(self, search: Search, subjects: Sequence[Subject], noise: float | None) -> Choice:
-        return _minimised(self._scan(search, subjects, None), "gcv", scores.gcv, noise)
+        scan = self._scan(search, subjects, None)
+        selection, starts = _minimised(scan, "gcv", scores.gcv, noise)
+        return _checked(selection, subjects, scan), starts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,7 +101,8 @@ class Auto(_Probing):
     """The rule that measures best for the kind of problem, "auto". Its options are `GCV`'s.
 
     Where A picks entries, that is "fill gcv". Otherwise it is the "expected error" of x on small
-    problems, and "guarded gcv" on large ones. Given `noise=`, "upre" replaces GCV.
+    problems and for lam with G = I, and "guarded gcv" elsewhere. Given `noise=`, "upre" replaces
+    GCV.
 
     Examples
     --------
@@ -116,20 +125,22 @@ class Auto(_Probing):
             name = "fill gcv" if noise is None else name
             return _minimised(self._scan(search, subjects, noise), name, leaning, noise)
         _need_rows(subjects, noise)
-        first = subjects[0]
-        is_small = len(subjects) == 1 and first.unknowns * first.columns <= _MOST_MODELLED
-        if is_small and Factored.suits(first):
-            factored = Factored(first, None)
-            if factored.modes.turning_points.size:
-                score = Posterior(factored.modes, first.rows, noise)
-                return _minimised(
-                    search(subjects, factored=factored), "expected error", score, noise
-                )
-
-        def guarded(m: Measures) -> Array:
-            return risk(m) * scores.guard(m)
-
-        return _minimised(self._scan(search, subjects, noise), f"guarded {name}", guarded, noise)
+        score: Score
+        factored = Factored(subjects[0], None) if doubts.is_small(subjects) else None
+        if factored and factored.modes.turning_points.size:
+            scan: Scan = search(subjects, factored=factored)
+            name, score = "expected error", Posterior(factored.modes, subjects[0].rows, noise)
+        else:
+            scan = self._scan(search, subjects, noise)
+            name, score = f"guarded {name}", lambda m: risk(m) * scores.guard(m)
+            if isinstance(scan, LamScan) and all(subject.ridge for subject in subjects):
+                pilot = scan.best(score)
+                if not scan.doubt and scan.spectrum()[1].any():
+                    scan.surround(pilot, upwards=True)
+                    name, score = "expected error", RidgePosterior(scan, pilot, noise)
+        selection, starts = _minimised(scan, name, score, noise)
+        doubt = doubts.underrates_noise(scan, selection.value, noise) or selection.doubt
+        return replace(selection, doubt=doubt), starts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -163,7 +174,7 @@ class LCurve(_Probing):
             raise ValueError(
                 "the L-curve has no corner; use 'auto', 'gcv', 'cv', or 'discrepancy' with noise="
             )
-        return selection, starts
+        return _checked(selection, subjects, scan), starts
 
 
 @dataclass(frozen=True)
@@ -204,15 +215,15 @@ class Discrepancy(Rule):
                 f"no {scan.parameter} fits the data to noise={noise:.3g}: the residual stays above "
                 f"{closest * noise:.3g}; raise noise or Discrepancy(factor), or use 'auto'"
             )
-        return selection, scan.start(value)
+        return _checked(selection, subjects, scan), scan.start(value)
 
 
 def _validated(
     search: Search, name: str, pairs: list[tuple[Subject, Subject]], folds: int, noise: float | None
-) -> Selection:
+) -> tuple[Selection, Scan]:
     training, held = zip(*pairs, strict=True)
     scan = search(training, held)
-    return scan.record(name, scan.best(scores.held_out), scores.held_out, noise, folds)
+    return scan.record(name, scan.best(scores.held_out), scores.held_out, noise, folds), scan
 
 
 @dataclass(frozen=True)
@@ -245,7 +256,8 @@ class CrossValidation(Rule):
             for subject in subjects
             for fold in splits.folds(subject.used, self.folds, self.seed)
         ]
-        return _validated(search, "cv", pairs, self.folds, noise), [None] * len(subjects)
+        selection, scan = _validated(search, "cv", pairs, self.folds, noise)
+        return _checked(selection, subjects, scan), [None] * len(subjects)
 
 
 @dataclass(frozen=True)
@@ -281,7 +293,8 @@ class HoldOut(Rule):
         for s in subjects:
             held, training = splits.parts(s.A, s.used, [self.share], self.like_gaps, self.seed)
             pairs.append((s.within(training), s.within(held)))
-        return _validated(search, "holdout", pairs, 1, noise), [None] * len(subjects)
+        selection, scan = _validated(search, "holdout", pairs, 1, noise)
+        return _checked(selection, subjects, scan), [None] * len(subjects)
 
 
 @dataclass(frozen=True, eq=False)
@@ -310,7 +323,7 @@ class Validation(Rule):
         if len(subjects) > 1:
             raise ValueError("Validation judges one x; for several channels, use 'cv' or HoldOut")
         pairs = [(subjects[0], self._beside(subjects[0]))]
-        return _validated(search, "validation", pairs, 1, noise), [None]
+        return _validated(search, "validation", pairs, 1, noise)[0], [None]
 
     def _beside(self, subject: Subject) -> Subject:
         A = algebra.adopt(asoperator(self.A, name="Validation's A"), 0, subject.A.in_shape)

@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from opsolve.kernels.jit import Array
+from opsolve.selection.factored import Factored
 from opsolve.selection.record import Selection
 from opsolve.selection.subject import Subject
 
@@ -41,6 +42,8 @@ class Scan(ABC):
         For each subject, the data that judge it, if any do.
     probes
         For each subject, the random columns that measure traces, if those are needed.
+    factored
+        The only subject's factorisation, if the score needs `Measures.solutions`.
     """
 
     parameter: ClassVar[str]
@@ -50,12 +53,18 @@ class Scan(ABC):
         subjects: Sequence[Subject],
         held: Sequence[Subject] | None = None,
         probes: Sequence[Array] | None = None,
+        factored: Factored | None = None,
     ) -> None:
         self.subjects, self.doubt = subjects, ""
         self._held: Sequence[Subject | None] = held or [None] * len(subjects)
         self._probes = probes or [subject.b[:, :0] for subject in subjects]
-        self._count = sum(subject.rows * subject.columns for subject in subjects)
+        self.count = sum(subject.rows * subject.columns for subject in subjects)
         self._held_count = sum(part.rows * part.columns for part in held or ()) or 1
+        self._begin(factored)
+
+    @abstractmethod
+    def _begin(self, factored: Factored | None) -> None:
+        """Set the search up."""
 
     @abstractmethod
     def best(self, score: Score) -> float:

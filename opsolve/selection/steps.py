@@ -1,7 +1,7 @@
 """The search over the steps of an iteration."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
@@ -25,16 +25,9 @@ class StepScan(Scan):
 
     parameter = "stop"
 
-    def __init__(
-        self,
-        subjects: Sequence[Subject],
-        held: Sequence[Subject] | None = None,
-        probes: Sequence[Array] | None = None,
-        factored: Factored | None = None,
-    ) -> None:
-        super().__init__(subjects, held, probes)
+    def _begin(self, factored: Factored | None) -> None:
         self._kept: list[Array] | None = [] if factored else None
-        parts = zip(subjects, self._held, self._probes, strict=True)
+        parts = zip(self.subjects, self._held, self._probes, strict=True)
         self._runs = _together([self._run(*part) for part in parts])
         self._table: list[Array] = []
 
@@ -70,10 +63,10 @@ class StepScan(Scan):
     def measures(self, value: float) -> Measures:
         residual, roughness, trace, spread, held = np.array(self._table).T
         # More steps never fit less of the noise, though rounding can make it look so.
-        freedom = (self._count - np.maximum.accumulate(trace)).clip(0)
+        freedom = (self.count - np.maximum.accumulate(trace)).clip(0)
         return Measures(
             np.arange(1, len(residual) + 1),
-            self._count,
+            self.count,
             residual,
             roughness,
             freedom,

@@ -23,6 +23,7 @@ class Solver(Protocol):
     """Solves for one A, G and weights. Data and x end in an axis of columns; x is flat."""
 
     failure: str  # Why a solve fell short, if one has.
+    is_strained: bool  # Whether one took so many steps that a smaller lam should not be tried.
 
     def solve(self, lam: float, data: Array, start: Array | None, tol: Array) -> Array:
         """The minimisers with no prior, each column to its own relative error."""

@@ -157,5 +157,5 @@ def _stacked(request: Request) -> tuple[Problem, Array | None]:
         B, unseen = B @ Mask(~grid.unreached), grid.unreached.ravel()
     if (null := grid.setup.null_basis) is not None:
         unseen = unseen | (abs(null).max(axis=1) > 1e-8 * abs(null).max())
-    choice = Choice(grid.preconditioner, clustered=grid.clustered)
+    choice = Choice(grid.preconditioner, clustered=grid.clustered, weakest=grid.weakest)
     return Problem(B, None, 0.0, preconditioner=choice), unseen

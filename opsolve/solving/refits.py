@@ -118,6 +118,8 @@ class Refits(Scan):
         super().__init__(subjects, held, probes)
         self._fit, self._folds = fit, len(subjects) // together
         self._first, self._nudge = first, nudge
+
+    def _begin(self, factored: Any) -> None:
         self._rows: dict[float, Array] = {}
 
     def _solutions(self, subjects: Sequence[Subject], lam: float) -> list[Array]:
@@ -145,7 +147,7 @@ class Refits(Scan):
         lams = np.array(sorted(self._rows))
         residual, roughness, freedom, held = np.transpose([self._rows[lam] for lam in lams])
         terms = residual, roughness, freedom, math.nan * lams, held / self._held_count
-        return Measures(lams, self._count, *terms, solutions=np.array([]).copy)
+        return Measures(lams, self.count, *terms, solutions=np.array([]).copy)
 
     def best(self, score: Score) -> float:
         self._measure(self._first)

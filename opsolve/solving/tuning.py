@@ -21,6 +21,9 @@ from opsolve.solving.problem import Problem
 from opsolve.solving.request import Request
 
 _SETTLED = 1e-5
+_STRAIN = 1000  # Steps in a trial. Each tenfold fall of lam about triples them.
+_CYCLE = 10  # Plain steps that cost as much as one under multigrid.
+_EXTREME = 1e100  # The rules work with squares of the data, and products of those with lam.
 _FAILURES = Verdict.MAXITER.value, Verdict.BREAKDOWN.value
 
 
@@ -28,7 +31,7 @@ class Trials:
     """A request's solves for other data and lam: the `Solver` that rules are given."""
 
     def __init__(self, request: Request) -> None:
-        self._request, self.failure = request, ""
+        self._request, self.failure, self.is_strained = request, "", False
         self.latest: Problem | None = None
 
     def problem(self, lam: float) -> Problem:
@@ -76,9 +79,15 @@ class Trials:
         except StopIteration as end:
             x = end.value.x
             self._note(end.value)
+        self._count(len(objectives))
         return problem.objective.flat(x) * units
 
+    def _count(self, steps: int) -> None:
+        cost = _CYCLE if self.latest and self.latest.grid else 1
+        self.is_strained |= cost * steps > _STRAIN and self._request.controls.maxiter is None
+
     def _note(self, result: Result) -> None:
+        self._count(result.iterations)
         if result.reason in _FAILURES:
             self.failure = result.reason
 
@@ -153,6 +162,11 @@ def _chosen(requests: Sequence[Request]) -> tuple[Selection, list[Request]]:
     assert first.rule is not None
     if not all(subject.rows and subject.columns for subject in subjects):
         raise ValueError(f"there are no data to choose {first.chooses} by: A or weights is zero")
+    size = max(vectors.largest(np.ascontiguousarray(subject.b).ravel()) for subject in subjects)
+    if size and not 1 / _EXTREME < size < _EXTREME:
+        raise ValueError(
+            f"data of size {size:.0e} are out of range for choosing {first.chooses}; rescale them"
+        )
     with vectors.scratch():
         search = LamScan if first.chooses == "lam" else StepScan
         selection, starts = first.rule.choose(search, subjects, first.noise)

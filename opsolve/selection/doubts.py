@@ -1,0 +1,71 @@
+"""Second opinions on a choice. Each gives the reason for a warning, or nothing."""
+
+import math
+from collections.abc import Sequence
+from itertools import islice
+
+import numpy as np
+
+from opsolve.selection.factored import Factored
+from opsolve.selection.lams import LamScan
+from opsolve.selection.posterior import Posterior
+from opsolve.selection.record import Selection
+from opsolve.selection.scan import Scan
+from opsolve.selection.subject import Subject, squares
+
+_MOST_MODELLED = 20_000  # Numbers in x, for the posterior.
+_MOST_FOR_STEPS = 500  # Modes up to which a factorisation costs about as much as a run.
+_ILL = 1e3  # Unless the turning points span this much, noise cannot grow far.
+_EXCESS = 3
+_UNDERRATED, _LEVEL, _RISEN = 1.25, 1.03, 1.5
+
+
+def is_small(subjects: Sequence[Subject]) -> bool:
+    """Whether `Posterior` is affordable."""
+    first = subjects[0]
+    is_short = len(subjects) == 1 and first.unknowns * first.columns <= _MOST_MODELLED
+    return is_short and Factored.suits(first)
+
+
+def fits_noise(selection: Selection, subjects: Sequence[Subject], scan: Scan) -> str:
+    """Whether x is spoilt by amplified noise. Only small problems can tell."""
+    first, stops = subjects[0], selection.parameter == "stop"
+    if not is_small(subjects) or (stops and min(first.rows, first.unknowns) > _MOST_FOR_STEPS):
+        return ""
+    family = scan.families[0] if isinstance(scan, LamScan) and scan.subjects is subjects else None
+    modes = (family if isinstance(family, Factored) else Factored(first, None)).modes
+    turns = modes.turning_points
+    if not (turns.size and turns.max() > _ILL * turns.min() and first.b.any()):
+        return ""
+    if stops:
+        *_, x = islice(first.solver.iterates(first.unweighted(first.b)), int(selection.value))
+    else:
+        (x,) = modes.solutions(np.array([selection.value]))
+    posterior = Posterior(modes, first.rows, None)
+    (excess,) = posterior.excess(x[None])
+    roughness, expected = (squares(first.G._apply_flat(v.copy())) for v in (x, posterior.likeliest))
+    if excess < _EXCESS or roughness <= expected:
+        return ""
+    return (
+        f"it seems to fit the noise, which makes the error of x about {excess:.2g} times what "
+        "it could be; use 'auto'"
+    )
+
+
+def underrates_noise(scan: Scan, value: float, noise: float | None) -> str:
+    """Whether the modes around the choice hold white noise well above the given one."""
+    if noise is None:
+        return ""
+    m = scan.measures(value)
+    kept = 2 * m.freedom - m.count + m.spread  # The trace of (I - H)^2.
+    at = np.searchsorted(m.values, value)
+    smoother = np.flatnonzero(kept >= kept[at] + 0.1 * (m.count - m.freedom[at]))
+    if not (smoother.size and kept[at] > 0):
+        return ""
+    levels = np.sqrt(m.residual / np.where(kept > 0, kept, np.inf))
+    found, beyond = levels[at], levels[smoother[np.argmin(kept[smoother])]]
+    # Noise is a level floor, from which the signal rises in the smoother modes.
+    is_floor = beyond < _LEVEL * found and levels[smoother].max() > _RISEN * found
+    if not is_floor or found < noise * (_UNDERRATED + 3 / math.sqrt(kept[at])):
+        return ""
+    return f"the residual suggests a noise of {found:.2g}, not {noise:.2g}; leave noise out"

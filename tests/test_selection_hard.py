@@ -1,0 +1,133 @@
+"""The rules where they can go wrong: ridge on images, luck on few data, and large pictures."""
+
+import warnings
+
+import numpy as np
+import pytest
+import scipy.ndimage
+
+import opsolve as ops
+from opsolve import gallery
+from opsolve.inpainting import mosaic
+from opsolve.solving import tuning
+from tests.benchmarks.selection import excess
+from tests.cases import photograph
+
+
+def blurred(kind, noise, side=64):
+    """One blur for each route of the search."""
+    x, kernel = photograph((side, side), "camera"), np.outer(np.hanning(9), np.hanning(7))
+    kernel /= kernel.sum()
+    if kind == "transform":
+        A = ops.Convolve(x.shape, kernel)
+    elif kind == "skewed":
+        A = ops.Convolve(x.shape, np.triu(kernel), boundary="constant")
+    else:
+        A = ops.Function(
+            lambda v: scipy.ndimage.gaussian_filter(v, 1)[::2],
+            lambda v: scipy.ndimage.gaussian_filter(np.kron(v, [[1], [0]]), 1),
+            *(x.shape, (side // 2, side)),
+        )
+    return A, A @ x + np.random.default_rng(0).normal(0, noise, A.out_shape), x
+
+
+@pytest.mark.parametrize("kind", ["transform", "skewed", "halved"])
+def test_auto_aims_at_x_under_a_ridge(kind):
+    A, data, x = blurred(kind, 0.03)
+    assert excess(A, data, x, None, ["auto"], tol=1e-4) < 1.15
+
+
+@pytest.mark.parametrize("parameter", ["lam", "stop"])
+def test_auto_smooths_enough_for_a_very_smooth_x(parameter):
+    t, A, ratios = np.linspace(0, 1, 80), np.tri(80), []
+    x = t * np.sin(9 * t)
+    for seed in range(5):
+        data = A @ x + np.random.default_rng(seed).normal(0, 0.08, 80)
+        ratios += list(excess(A, data, x, None, ["auto"], parameter))
+    assert np.median(ratios) < 1.3
+
+
+@pytest.mark.filterwarnings("ignore::opsolve.ConvergenceWarning")
+@pytest.mark.parametrize("parameter", ["lam", "stop"])
+@pytest.mark.parametrize("word", ["gcv", "cv", "holdout"])
+def test_a_rule_that_fits_the_noise_warns(parameter, word):
+    outcomes = []
+    for seed in range(12):
+        p = gallery.foxgood(seed=seed)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", ops.SelectionWarning)
+            result = ops.solve(p.A, p.data, **{parameter: word})
+        assert bool(caught) == bool(result.selection.doubt)
+        outcomes.append((p.error(result.x), bool(caught)))
+    errors, warned = np.transpose(outcomes)
+    assert (errors > 1).any() and warned[errors > 1].all() and not warned[errors < 0.05].any()
+
+
+@pytest.mark.parametrize(
+    ("options", "noise"),
+    [({"lam": "auto"}, 0.01), ({"lam": "auto"}, 0.018), ({"stop": "auto"}, 0.02)],
+)
+def test_too_low_a_noise_is_noticed(options, noise):
+    A, data, _ = blurred("transform", 0.03)
+    with pytest.warns(ops.SelectionWarning, match="suggests a noise of 0.03"):
+        ops.solve(A, data, noise=noise, tol=1e-2, **options)
+    assert not ops.solve(A, data, noise=0.03, **options).selection.doubt
+
+
+@pytest.mark.parametrize("least", [1, 0.5, 0.1, 0.01])
+def test_signal_is_not_taken_for_more_noise(least):
+    A, rng = ops.Diagonal(np.geomspace(1, least, 3000)), np.random.default_rng(0)
+    data = A @ rng.normal(size=3000) + rng.normal(0, 1e-3, 3000)
+    assert not ops.solve(A, data, lam="auto", noise=1e-3).selection.doubt
+
+
+def test_clean_data_do_not_send_the_search_on_and_on(monkeypatch):
+    monkeypatch.setattr(tuning, "_STRAIN", 100)
+    A, data, x = blurred("skewed", 0, 40)
+    options = {"regularizer": ops.Gradient(x.shape), "tol": 1e-2}
+    with pytest.warns(ops.SelectionWarning, match="would take long"):
+        result = ops.solve(A, data, **options)
+    assert np.linalg.norm(result.x - x) < 0.1 * np.linalg.norm(x)
+
+
+@pytest.mark.parametrize("size", [1e-200, 1e200])
+@pytest.mark.parametrize("parameter", ["lam", "stop"])
+def test_data_whose_squares_are_out_of_range_are_refused(size, parameter):
+    p = gallery.shaw()
+    with pytest.raises(ValueError, match="rescale"):
+        ops.solve(p.A, size * p.data, **{parameter: "auto"})
+
+
+def noisy_picture(shape):
+    rng = np.random.default_rng(0)
+    x = scipy.ndimage.gaussian_filter(rng.normal(size=shape), 2.5)
+    x /= x.std()
+    return x, x + rng.normal(0, 0.3, shape), rng.random(shape) < 0.5
+
+
+@pytest.mark.parametrize("shape", [(400, 380), (150_000,), (8, 130, 130), (30, 5000)])
+def test_a_large_image_is_judged_by_tiles(monkeypatch, shape):
+    x, noisy, missing = noisy_picture(shape)
+    errors = []
+    for values in (2**17, 2**30):
+        monkeypatch.setattr(mosaic, "VALUES", values)
+        errors.append(np.linalg.norm(ops.inpaint(noisy, missing, lam="auto") - x))
+    assert 20 * np.log10(errors[0] / errors[1]) < 0.1
+
+
+def test_tiles_that_miss_the_data_give_way(monkeypatch):
+    monkeypatch.setattr(mosaic, "VALUES", 2**17)
+    _, noisy, _ = noisy_picture((1000, 1000))
+    known = np.arange(1000)[:, None] % 100 < 12 + np.zeros(1000)
+    plane = mosaic.Plane.read(noisy, known, None, False)
+    (part,) = mosaic.mosaic([plane])
+    assert part.known.sum() >= 10_000
+
+
+def test_channels_choose_as_columns_do():
+    x, noisy, missing = noisy_picture((48, 48))
+    image = np.stack([noisy, 2 + x, -noisy.T], axis=-1)
+    fill = ops.Inpainter(missing, channel_axis=-1, regularizer="harmonic", lam="auto").solve(image)
+    plain = ops.solve(ops.Sample(~missing), image[~missing], regularizer=ops.Gradient((48, 48)))
+    assert fill.lam == pytest.approx(plain.lam, rel=0.1)
+    np.testing.assert_allclose(fill.x, plain.x, atol=0.02)
