@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import tracemalloc
 
 import clarabel
 import numpy as np
@@ -332,3 +333,16 @@ def test_a_black_ground_does_not_make_huber_blur_the_subject():
     framed = ops.inpaint(np.pad(image, 24), lam=0.3, loss="huber")[24:-24, 24:-24]
     inner = np.s_[4:-4, 4:-4]
     assert psnr(framed[inner], truth[inner]) > psnr(alone[inner], truth[inner]) - 1
+
+
+def test_bands_with_their_own_gaps_are_set_up_one_at_a_time():
+    def peak(bands):
+        image = np.dstack([ops.gallery.scene(128)] * bands)
+        tracemalloc.start()
+        ops.inpaint(image, scattered(image.shape), channel_axis=-1, regularizer="edge")
+        size = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return size
+
+    peak(1)  # Loads the kernels.
+    assert peak(6) < 1.8 * peak(2)

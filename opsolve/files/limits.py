@@ -29,7 +29,7 @@ def further_bytes(options: dict[str, Any], bands: int) -> int:
     """What these options of `Inpainter` add for each pixel: they hold all the bands together."""
     in_rounds = options.get("regularizer") in ADAPTIVE or "bounds" in options
     in_rounds = in_rounds or options.get("loss") == "huber"
-    return (370 + 250 * bands) * in_rounds + 220 * bands * (options.get("lam") == "auto")
+    return (500 + 80 * bands) * in_rounds + 220 * bands * (options.get("lam") == "auto")
 
 
 def size_limit(gigabytes: float | None = None, options: dict[str, Any] | None = None) -> Admit:

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import repeat
+from itertools import groupby, repeat
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from opsolve.inpainting.regularizers import ADAPTIVE, NAMED, as_regularizer, rel
 from opsolve.kernels.jit import Array
 from opsolve.operators.pointwise import Mask
 from opsolve.selection.record import Selection
-from opsolve.selection.rules import Rule
+from opsolve.selection.rules import Rule, Validation
 from opsolve.selection.subject import Subject
 from opsolve.solvers.driver import finished
 from opsolve.solvers.result import Result
@@ -103,7 +103,8 @@ class Model:
         """One lam for all the planes, and a start for each or None."""
         # A user's G is bound to its grid. It may also see constants, so nothing is shifted for it.
         is_named = self._name is not None and not self._reweighted
-        whole, planes = planes, mosaic(planes) if is_named and team.current().size == 1 else planes
+        is_tiled = is_named and team.current().size == 1 and not isinstance(rule, Validation)
+        whole, planes = planes, mosaic(planes) if is_tiled else planes
         shifts = [plane.centre * is_named for plane in planes]
         data = [np.where(p.known, p.values - s, 0) for p, s in zip(planes, shifts, strict=True)]
         is_linear, masks = not (self._adapts or self._loss), [(p.known, p.ignored) for p in planes]
@@ -223,21 +224,21 @@ class Model:
 
     def _rule(
         self, planes: Sequence[Plane], problems: Sequence[Problem], stacked: Callable
-    ) -> tuple[Callable[[list[Array]], list[Problem]] | None, int | None]:
+    ) -> tuple[Callable[[list[Array]], Iterator[Problem]] | None, int | None]:
         """How each round's problems follow from the last fills, and how many times."""
         shape, lam, users = planes[0].known.shape, problems[0].objective.lam, self._reweighted
         owners = dict(zip(problems, planes, strict=True))  # Planes with one mask share a set-up.
 
-        def renewed(make: Callable[[Plane], Operator]) -> list[Problem]:
-            new = {old: Problem(old.objective.A, make(plane), lam) for old, plane in owners.items()}
-            return [new[problem] for problem in problems]
+        def renewed(make: Callable[[Plane], Operator]) -> Iterator[Problem]:
+            for old, same in groupby(problems):  # One set-up at a time, to save memory.
+                yield from [Problem(old.objective.A, make(owners[old]), lam)] * len(list(same))
 
-        def by_user(fills: list[Array]) -> list[Problem]:
+        def by_user(fills: list[Array]) -> Iterator[Problem]:
             assert users is not None
             G = on_grid(users.rule(stacked(fills)), "the rule's regularizer", shape)
             return renewed(lambda plane: as_regularizer(G, shape, None, plane.ignored))
 
-        def by_edges(fills: list[Array]) -> list[Problem]:
+        def by_edges(fills: list[Array]) -> Iterator[Problem]:
             weights = finder.weights(planes, fills)
             return renewed(lambda plane: finder.regularizer(weights, self._felt(plane, lam)))
 
