@@ -385,3 +385,14 @@ def test_random_features_are_seeded():
     draws = [RandomFeatures(random_state=seed).fit(X).projections_ for seed in (None, None, 1)]
     assert np.array_equal(draws[0], draws[1]) and not np.allclose(draws[0], draws[2])
     assert np.array_equal(state, np.random.get_state()[1])  # noqa: NPY002
+
+
+@pytest.mark.parametrize("options", [{"lam": "auto"}, {"lam": "cv"}, {"lam": 0, "stop": "auto"}])
+@pytest.mark.parametrize(("n", "units"), [(20, 1e10), (1700, 1e3), (1700, 1e6), (1700, 1e10)])
+def test_one_long_column_does_not_mislead_a_rule(n, units, options):
+    rng = np.random.default_rng(0)
+    X = scipy.sparse.random_array((7000, n), density=10 / n, rng=rng)
+    X = scipy.sparse.hstack([X, units * rng.random((7000, 1))], "csr")
+    y = X @ np.r_[rng.standard_normal(n), 1 / units] + 0.3 * rng.standard_normal(7000)
+    model = LeastSquaresRegressor(**options).fit(X[:6000], y[:6000])
+    assert model.score(X[6000:], y[6000:]) > 0.9

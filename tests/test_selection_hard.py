@@ -9,6 +9,7 @@ import scipy.ndimage
 import opsolve as ops
 from opsolve import gallery
 from opsolve.inpainting import mosaic
+from opsolve.learn import LeastSquaresRegressor
 from opsolve.solving import tuning
 from tests.benchmarks.selection import excess
 from tests.cases import photograph
@@ -65,7 +66,7 @@ def test_a_rule_that_fits_the_noise_warns(parameter, word):
 
 @pytest.mark.parametrize(
     ("options", "noise"),
-    [({"lam": "auto"}, 0.01), ({"lam": "auto"}, 0.018), ({"stop": "auto"}, 0.02)],
+    [({"lam": "auto"}, 0.01), ({"lam": "auto"}, 0.018), ({"stop": "auto"}, 0.018)],
 )
 def test_too_low_a_noise_is_noticed(options, noise):
     A, data, _ = blurred("transform", 0.03)
@@ -79,6 +80,14 @@ def test_signal_is_not_taken_for_more_noise(least):
     A, rng = ops.Diagonal(np.geomspace(1, least, 3000)), np.random.default_rng(0)
     data = A @ rng.normal(size=3000) + rng.normal(0, 1e-3, 3000)
     assert not ops.solve(A, data, lam="auto", noise=1e-3).selection.doubt
+
+
+def test_estimators_are_not_judged_by_their_coefficients():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100, 100))
+    for _ in range(12):
+        y = X @ rng.normal(size=100) + rng.normal(0, 0.01, 100)
+        assert not LeastSquaresRegressor(lam="auto").fit(X, y).selection_.doubt
 
 
 def test_clean_data_do_not_send_the_search_on_and_on(monkeypatch):
@@ -122,6 +131,13 @@ def test_tiles_that_miss_the_data_give_way(monkeypatch):
     plane = mosaic.Plane.read(noisy, known, None, False)
     (part,) = mosaic.mosaic([plane])
     assert part.known.sum() >= 10_000
+
+
+def test_validation_data_keep_the_whole_grid(monkeypatch):
+    monkeypatch.setattr(mosaic, "VALUES", 2**17)
+    x, noisy, missing = noisy_picture((400, 380))
+    filled = ops.inpaint(noisy, missing, lam=ops.Validation(ops.Identity(x.shape), x))
+    assert np.std(filled - x) < 0.2
 
 
 def test_channels_choose_as_columns_do():

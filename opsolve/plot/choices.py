@@ -70,6 +70,7 @@ def tradeoff_curve(results: Any, *, ax: Axes | None = None) -> Axes:
         (k, run if isinstance(run, LamPath) else _selection(run)) for k, run in labelled(results)
     ]
     ax = axes(ax, xlabel=r"$\|Ax - c\|$", ylabel=r"$\|Gx\|$", xscale="log", yscale="log")
+    ax.tick_params("x", which="minor", labelrotation=45)  # Over a short range, they would overlap.
     for label, run in runs:
         chosen = run if isinstance(run, Selection) else None
         _draw(ax, run.residual_norms, run.penalty_norms, label, chosen)

@@ -30,6 +30,8 @@ def is_small(subjects: Sequence[Subject]) -> bool:
 def fits_noise(selection: Selection, subjects: Sequence[Subject], scan: Scan) -> str:
     """Whether x is spoilt by amplified noise. Only small problems can tell."""
     first, stops = subjects[0], selection.parameter == "stop"
+    if first.A._tabulated:  # An estimator's features, on which only predictions count.
+        return ""
     if not is_small(subjects) or (stops and min(first.rows, first.unknowns) > _MOST_FOR_STEPS):
         return ""
     family = scan.families[0] if isinstance(scan, LamScan) and scan.subjects is subjects else None
@@ -64,8 +66,9 @@ def underrates_noise(scan: Scan, value: float, noise: float | None) -> str:
         return ""
     levels = np.sqrt(m.residual / np.where(kept > 0, kept, np.inf))
     found, beyond = levels[at], levels[smoother[np.argmin(kept[smoother])]]
+    whole = math.sqrt(sum(squares(subject.b) for subject in scan.subjects) / m.count)
     # Noise is a level floor, from which the signal rises in the smoother modes.
-    is_floor = beyond < _LEVEL * found and levels[smoother].max() > _RISEN * found
+    is_floor = beyond < _LEVEL * found and whole > _RISEN * found
     if not is_floor or found < noise * (_UNDERRATED + 3 / math.sqrt(kept[at])):
         return ""
     return f"the residual suggests a noise of {found:.2g}, not {noise:.2g}; leave noise out"

@@ -135,6 +135,14 @@ class LamScan(Scan):
             second = self._second(first := self.solved[0])
             self.refine(second)
             self.refine(second * 6 if second > first else second / 6)
+            # Between the scales of long and short columns the score is flat, as if at its end.
+            lowest = max(
+                min(subject.low_scale for subject in self.subjects), self.scale / _RANGE**2
+            )
+            while self.solved[0] > _STEP**2 * lowest and not any(
+                s.solver.is_strained for s in self.subjects
+            ):
+                self.refine(max(self.solved[0] / _STEP**3, lowest))
         while True:
             low, high = self._span()
             best = self._minimum(score, low / _STEP, high * _STEP)
@@ -167,7 +175,11 @@ class LamScan(Scan):
 
     def _ends(self, score: Score, edge: float, inner: float) -> bool:
         """Whether nothing is to be gained beyond an edge."""
-        if not 1 / _RANGE < edge / self.scale < _RANGE:
+        if (
+            not min(subject.low_scale for subject in self.subjects) / _RANGE
+            < edge
+            < self.scale * _RANGE
+        ):
             return True
         scores = score(self.at(np.sort([edge, inner])))
         # Upwards, a small part of one degree of freedom; downwards, of all that x has.

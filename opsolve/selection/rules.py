@@ -238,8 +238,8 @@ class CrossValidation(Rule):
     Examples
     --------
     >>> import opsolve as ops
-    >>> p = ops.gallery.gravity()
-    >>> ops.solve(p.A, p.data, lam=CrossValidation(folds=10)).selection.rule
+    >>> p = ops.gallery.scattered(24)
+    >>> ops.solve(p.A, p.data, regularizer=p.regularizer, lam=CrossValidation(3)).selection.rule
     'cv'
     """
 

@@ -62,6 +62,8 @@ class StepScan(Scan):
 
     def measures(self, value: float) -> Measures:
         residual, roughness, trace, spread, held = np.array(self._table).T
+        # A response far larger than the nudge means that rounding has put the runs out of step.
+        trace[spread > 100 * self.count] = 0
         # More steps never fit less of the noise, though rounding can make it look so.
         freedom = (self.count - np.maximum.accumulate(trace)).clip(0)
         return Measures(

@@ -127,6 +127,16 @@ class Subject:
             raise ValueError("no lam can be chosen: A or the regularizer is zero, or out of range")
         return scale
 
+    @cached_property
+    def low_scale(self) -> float:
+        """`scale` for A's shorter columns, which a few long ones would hide."""
+        lengths = self.A._column_squares(self.weights) if team.current().size == 1 else None
+        if lengths is None or not lengths.any():
+            return self.scale
+        return self.scale * float(
+            np.quantile(lengths[lengths > 0], 0.1, method="lower") / lengths.mean()
+        )
+
     def probes(self, count: int | None, seed: int) -> Array:
         """Columns of random signs, or phases for complex data, whose mean gives a trace."""
         count = count or (1 if self.rows >= _PLENTY else 4)
