@@ -273,6 +273,49 @@ def check_refusals():
     assert_allclose(mpi.solve(slab, A, data, lam=1).x, 0.5)
 
 
+def check_unlike_calls():
+    slab, rank = mpi.Slab((40, 10), counts=uneven(40)), WORLD.rank
+    A, data = ops.Identity(slab.shape), scene((40, 10))[slab.rows]
+    G, gappy = ops.Gradient(slab.window_shape), np.where(data > 0.5, np.nan, data)
+    tall = np.random.default_rng(rank).random((30, 4))
+    # These may differ.
+    mine = {"weights": 1 + rank + 0 * data, "callback": None if rank else lambda state: None}
+    assert mpi.solve(slab, A, data, regularizer=slab.spread(G), lam=1, **mine).converged
+    known = np.random.default_rng(rank).random(slab.shape) < 0.5
+    watched = {"lam": "gcv", "callback": mine["callback"], "progress": None if rank else False}
+    assert mpi.solve(slab, ops.Sample(known), data[known], regularizer=G, **watched).converged
+    assert mpi.solve_rows(tall, tall[:, 0] ** 2, **watched).converged
+    along = ops.Gradient(slab.shape, axes=1)
+    assert mpi.solve(slab, A, data, regularizer=along, lam=1).converged
+    if WORLD.size == 1:
+        return
+    for name, value in ("tol", 0.1 ** (2 + rank)), ("lam", 1 + rank), ("maxiter", 2 + rank):
+        for call in (
+            lambda o: mpi.solve(slab, A, data, regularizer=G, **{"lam": 1} | o),
+            lambda o: mpi.inpaint(slab, gappy, **o),
+            lambda o: mpi.solve_rows(tall, tall[:, 0], **o),
+        ):
+            with pytest.raises(ValueError, match=f"{name} must be alike"):
+                call({name: value})
+    with pytest.raises(ValueError, match="prior must be alike"):
+        mpi.solve_rows(tall, tall[:, 0], lam=1, prior=tall[0])
+    with pytest.raises(ValueError, match="one process"):
+        mpi.solve(slab, A, data, method="svd")
+    cut = ops.Laplacian(slab.shape)
+    for wrong in cut, ops.stack([2 * ops.Gradient(slab.shape), A]), ops.Sample(data > -2) @ cut:
+        with pytest.raises(ValueError, match=r"regularizer reads .* slab\.window_shape"):
+            mpi.solve(slab, A, data, regularizer=wrong, lam=1)
+    with pytest.raises(ValueError, match="A reads neighbouring rows"):
+        mpi.solve(slab, cut, data, lam=1)
+
+
+def leave_early():
+    slab = mpi.Slab((40, 10))
+    if WORLD.rank == 1:
+        sys.exit("no such tile")
+    mpi.solve(slab, ops.Identity(slab.shape), np.ones(slab.shape))
+
+
 def fail_on_one_rank():
     slab = mpi.Slab((40, 10))
     mpi.solve(slab, ops.Identity(slab.shape), np.full(slab.shape, [1, np.nan, 1][WORLD.rank]))

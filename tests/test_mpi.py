@@ -59,6 +59,11 @@ def test_several_ranks_without_the_option_write_nothing():
     assert not Path("b.npy").exists()
 
 
+def test_a_misplaced_option_is_reported_once():
+    job = launch(3, "opsolve", "--mpi", "inpaint", "hole.npy", "-o", "b.npy")
+    assert job.returncode == 2 and job.stderr.count("Error") == 1
+
+
 def test_launchers_are_told_from_a_batch_script(monkeypatch):
     np.save("a.npy", GAPPY)
     monkeypatch.setenv("SLURM_NTASKS", "8")
@@ -115,3 +120,9 @@ def test_one_failing_rank_ends_the_job_with_one_message(program, words):
     assert words in job.stderr
     assert job.stderr.count("failed") == 1
     assert "Traceback" not in job.stderr
+
+
+def test_the_manuals_launch_ends_the_job_when_one_rank_exits():
+    assert "python -m mpi4py program.py" in (ROOT / "docs" / "mpi.md").read_text("utf-8")
+    job = launch(2, "mpi4py", "-m", "tests.mpi_checks", "leave_early")
+    assert job.returncode != 0

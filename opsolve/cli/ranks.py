@@ -28,18 +28,28 @@ def launched() -> tuple[int, int]:
     return 1, 0
 
 
+@contextmanager
+def _left_to_rank_0(arguments: list[str]) -> Iterator[None]:
+    follows = launched()[1] and "--no-mpi" not in arguments
+    try:
+        yield
+    except click.ClickException as error:
+        if not follows:
+            raise
+        time.sleep(1)  # Some launchers end the job, and its message, when one rank exits.
+        sys.exit(error.exit_code)
+
+
 class OneVoice(click.Group):
     """Leaves it to rank 0 to report a mistake that every rank finds."""
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _left_to_rank_0(args):
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
-        follows = launched()[1] and "--no-mpi" not in ctx.args
-        try:
+        with _left_to_rank_0(ctx.args):
             return super().invoke(ctx)
-        except click.ClickException as error:
-            if not follows:
-                raise
-            time.sleep(1)  # Some launchers end the job, and its message, when one rank exits.
-            sys.exit(error.exit_code)
 
 
 class Process:

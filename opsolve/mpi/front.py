@@ -13,6 +13,7 @@ from opsolve.core.checks import as_numbers
 from opsolve.core.foreign import asoperator
 from opsolve.core.operator import Operator
 from opsolve.kernels.jit import Array
+from opsolve.mpi.checks import match_options, no_seams
 from opsolve.mpi.slab import Slab
 from opsolve.solvers.result import Result
 
@@ -41,9 +42,11 @@ def solve(slab: Slab, A: Any, data: ArrayLike, **options: Any) -> Result:
     def placed(thing: Any, name: str) -> Operator:
         operator = algebra.adopt(asoperator(thing, name=name), 0, slab.shape)
         operator = algebra.adopt(operator, 0, slab.window_shape)
+        no_seams(operator, slab.shape, name)
         return operator if operator.in_shape == slab.shape else slab.spread(operator)
 
     def run() -> Result:
+        match_options(options)
         if options.get("regularizer") is not None:
             options["regularizer"] = placed(options["regularizer"], "regularizer")
         return solving.solve(placed(A, "A"), alike(data, "data"), **options)
@@ -61,6 +64,7 @@ def inpaint(
     """
 
     def run() -> Result:
+        match_options(options)
         if np.shape(image)[:1] != slab.shape[:1]:
             raise ValueError(f"image has shape {np.shape(image)}, but this rank owns {slab.shape}")
         if options.get("channel_axis") in (0, -np.ndim(image)):

@@ -13,6 +13,7 @@ from opsolve.core.foreign import asoperator
 from opsolve.core.operator import Operator
 from opsolve.kernels.jit import Array
 from opsolve.mpi import failure, ranks
+from opsolve.mpi.checks import match_options
 from opsolve.mpi.front import alike
 from opsolve.selection.rules import Validation
 from opsolve.solvers.result import Result
@@ -70,6 +71,7 @@ def solve_rows(A: Any, data: ArrayLike, *, comm: Any = None, **options: Any) -> 
         for name in ("prior", "x0"):
             if options.get(name) is not None:
                 options[name] = as_finite(options[name], name) / root
+        match_options(options, whole=("prior", "x0"))
         for name in ("lam", "stop"):
             if isinstance(rule := options.get(name), Validation):
                 options[name] = replace(rule, A=shared(rule.A, "Validation's A"))
