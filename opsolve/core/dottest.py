@@ -43,6 +43,11 @@ def verify_adjoints(A: Operator, name: str) -> float:
     return float(np.finfo(np.float32 if team.current().any(single) else np.float64).eps)
 
 
+def verify_terms(A: Operator, G: Operator | None) -> float:
+    """As `verify_adjoints`, for A and any regulariser; return the coarser rounding unit."""
+    return max(verify_adjoints(A, "A"), 0 if G is None else verify_adjoints(G, "regularizer"))
+
+
 def _verified(A: Operator, name: str) -> float:
     """The dot test's error as a share of the products' usual size, if rounding explains it."""
     rng, is_complex = np.random.default_rng(0), A.dtype.kind == "c"

@@ -74,9 +74,5 @@ def arranged(view: Array, shape: tuple[int, ...]) -> Array:
     if out.size < _FEW:
         out[...] = view
     else:
-        parallel(_copy_rows, len(out), 2 * out[0].size, np.broadcast_to(view, shape), out)
+        parallel(vectors.copy_rows, len(out), 2 * out[0].size, np.broadcast_to(view, shape), out)
     return out
-
-
-def _copy_rows(start: int, stop: int, view: Array, out: Array) -> None:
-    out[start:stop] = view[start:stop]

@@ -77,13 +77,14 @@ def copy(x: Array, dtype: DTypeLike | None = None) -> Array:
     out = allocate(x.shape, dtype or x.dtype)
     if x.size >= _SMALL_BYTES and x.flags.c_contiguous:
         # Every cast is NumPy's, which releases the GIL as kernels do.
-        parallel(_copy, x.size, 1, x.reshape(-1), out.reshape(-1))
+        parallel(copy_rows, x.size, 1, x.reshape(-1), out.reshape(-1))
     else:
         out[...] = x
     return out
 
 
-def _copy(start: int, stop: int, x: Array, out: Array) -> None:
+def copy_rows(start: int, stop: int, x: Array, out: Array) -> None:
+    """One thread's share of a copy, for `parallel`."""
     out[start:stop] = x[start:stop]
 
 

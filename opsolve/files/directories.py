@@ -9,7 +9,8 @@ import tifffile
 
 CODES = 34665, 34853
 _NESTED = 40965  # The Exif directory's own pointer, to that of interoperability.
-_LONG, _LONG8, _POINTERS = 4, 16, (13, 18)
+_LONG, _LONG8 = 4, 16
+POINTERS = 13, 18  # The types whose values point into the old file.
 
 Directory = list[tuple[Any, ...]]  # Each tag's code, type, count and bytes.
 
@@ -28,7 +29,7 @@ def read(page: tifffile.TiffPage) -> dict[int, Directory]:
             continue
         found[code] = []
         for tag in tags:
-            if tag.code != _NESTED and tag.dtype not in _POINTERS:
+            if tag.code != _NESTED and tag.dtype not in POINTERS:
                 file.seek(tag.valueoffset)
                 found[code].append((tag.code, tag.dtype, tag.count, file.read(tag.valuebytecount)))
     return found

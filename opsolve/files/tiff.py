@@ -171,7 +171,7 @@ def _settings(page: tifffile.TiffPage, photometric: PHOTOMETRIC) -> Settings:
         "extratags": [
             tag.astuple()
             for tag in page.tags.values()
-            if tag.code not in skipped and tag.dtype not in (13, 18)  # Pointers into the old file.
+            if tag.code not in skipped and tag.dtype not in directories.POINTERS
         ]
         + directories.placeholders(kept),
     }

@@ -6,8 +6,9 @@ import numpy as np
 
 from opsolve.core.checks import Shape, ShapeLike, as_amount, as_count, as_grid
 from opsolve.gallery.problem import Problem, observed
+from opsolve.inpainting.regularizers import NAMED
 from opsolve.kernels.jit import Array
-from opsolve.operators import Convolve, Gradient, Interpolate, Laplacian, Sample, stack
+from opsolve.operators import Convolve, Gradient, Interpolate, Laplacian, Sample
 
 # In shares of the sides: row, column, width, height of the hill.
 _HILLS = ((0.25, 0.3, 0.18, 0.4), (0.7, 0.75, 0.12, 0.3), (0.75, 0.25, 0.2, -0.25))
@@ -90,7 +91,7 @@ def inpainting(
         mask[_disc(x.shape, rng.random(), rng.random(), rng.uniform(0.05, 0.15))] = False
     if not mask.any():
         raise ValueError("no pixel is known: raise size or known, or make fewer holes")
-    G = stack([0.75**0.5 * Laplacian(x.shape), 0.5 * Gradient(x.shape)])
+    G = NAMED["tension"](x.shape, [1.0, 1.0], None)
     return observed(Sample(mask), x, G, noise_level, rng)
 
 

@@ -17,7 +17,7 @@ from opsolve.inpainting.model import Model
 from opsolve.inpainting.planes import Plane
 from opsolve.inpainting.regularizers import relative_steps
 from opsolve.kernels.jit import Array
-from opsolve.solvers.result import Result
+from opsolve.solvers.result import Result, summarised
 from opsolve.solving.bounds import Bounds, as_bounds
 from opsolve.solving.front import warn_if_unconverged
 from opsolve.solving.tuning import warn_if_doubtful
@@ -192,13 +192,12 @@ def _stacked(is_complex: bool, axis: int | None, parts: list[Array]) -> Array:
 
 def _joined(results: Sequence[Result], out: Array | None, axis: int | None) -> Result:
     """The planes' results as one, which reports on the worst."""
-    worst = max(results, key=lambda r: (not r.converged, r.iterations))
-    x, unfilled = worst.x if out is None else out, None
+    x, unfilled = results[0].x if out is None else out, None
     gaps = [r.unfilled for r in results][:: 1 + (x.dtype.kind == "c")]
     if any(gap is not None for gap in gaps):
-        full = [np.zeros(worst.x.shape, bool) if gap is None else gap for gap in gaps]
+        full = [np.zeros(results[0].x.shape, bool) if gap is None else gap for gap in gaps]
         unfilled = _stacked(False, axis, full)
-    return replace(worst, x=x, unfilled=unfilled, error=max(r.error for r in results))
+    return replace(summarised(results, x), unfilled=unfilled)
 
 
 def inpaint(
@@ -235,7 +234,7 @@ def inpaint(
         Zero keeps the known pixels bit for bit; more than zero also smooths them. "auto", or
         another of `solve`'s rules, chooses one value for all channels.
     noise
-        The noise's standard deviation in the image's units, for `lam="discrepancy"`.
+        The noise's standard deviation in the image's units, for a rule that chooses `lam`.
     loss
         "huber" (or a `Huber`) lets outliers among the known pixels pull less. It needs `lam`.
     bounds

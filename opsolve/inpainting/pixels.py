@@ -76,12 +76,8 @@ def widened(plane: Array) -> Array:
     if (line := _line(plane)) is None:
         return vectors.copy(plane, float)
     out = vectors.allocate(plane.shape, float)
-    parallel(_assign, line.size, 2, line, out.reshape(-1))
+    parallel(vectors.copy_rows, line.size, 2, line, out.reshape(-1))
     return out
-
-
-def _assign(start: int, stop: int, source: Array, target: Array) -> None:
-    target[start:stop] = source[start:stop]
 
 
 def put(plane: Array, cells: Array, values: Array) -> None:

@@ -38,6 +38,9 @@ class Controls:
         return self.stepwise or self.callback is not None
 
 
+QUIET = Controls(progress=False)  # For the solves within another loop.
+
+
 class Outcome(NamedTuple):
     verdict: Verdict
     error: float

@@ -30,11 +30,6 @@ class Choice:
     condition: float = 1.0  # How much M hides of the factor by which rounding errors grow.
     weakest: float = np.inf
 
-    @classmethod
-    def of(cls, S: Operator, name: str, note: str) -> "Choice":
-        """A user's post-conditioner. Any method on B S is that method with M = S S^H."""
-        return cls(S @ S.H, name, note, getattr(S, "_clusters", False))
-
 
 def choose(objective: Objective, no_grid: str) -> Choice:
     """The first that suits of a sketch, a transform and column scaling, or none."""

@@ -11,12 +11,11 @@ from opsolve.core.operator import Operator
 from opsolve.kernels.jit import Array
 from opsolve.operators.pointwise import Diagonal
 from opsolve.solvers import driver, methods
-from opsolve.solvers.driver import Controls
+from opsolve.solvers.driver import QUIET
 from opsolve.solvers.stopping import Goal
 from opsolve.solving import dense
 from opsolve.solving.problem import Problem
 
-_QUIET = Controls(progress=False)
 _SVD_WORK = 1e8
 
 
@@ -64,7 +63,7 @@ class Correction:
         if self._system is None:
             if force is not None:
                 residual = np.concatenate([residual, vectors.ratio(force, self._roots).ravel()])
-            result = self._plain.solve(residual, tol, _QUIET)
+            result = self._plain.solve(residual, tol, QUIET)
             self.reliable = result.error < 0.5
             return result.x
         N, M, pack, unpack = self._system
@@ -75,7 +74,7 @@ class Correction:
             lambda live: methods.cg(N, pull, M, d, live),
             d,
             Goal(tol, clustered=True, weakest=self._weakest),
-            _QUIET,
+            QUIET,
             d.copy,
         )
         self.reliable = outcome.error < 0.5

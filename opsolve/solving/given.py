@@ -33,7 +33,7 @@ def users_choice(
             )
         verify_adjoints(S, "postconditioner")
         # Any method on B S, mapped back by S, is that method with M = S S^H.
-        choice = Choice.of(S, "user", "as asked")
+        choice = Choice(S @ S.H, "user", "as asked", getattr(S, "_clusters", False))
         return Shortcut(**vars(choice), S=S) if hasattr(S, "_fused") else choice
     if isinstance(M, Operator):
         u, v = _random(M, 0), _random(M, 1)

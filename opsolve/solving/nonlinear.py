@@ -40,8 +40,7 @@ class Nonlinear:
             raise ValueError("stop does not go with bounds, loss='huber' or Reweighted; give lam")
         if reweighted and request.G is None:
             raise ValueError("a Reweighted regularizer needs lam > 0, or with lam=0 a start")
-        stacked = data.shape != A.out_shape
-        shape = A.in_shape + data.shape[len(A.out_shape) :]
+        stacked, shape = data.shape != A.out_shape, request.x_shape
         bounds = None if self.bounds is None else as_bounds(self.bounds, shape, stacked)
 
         def each(array: Array | None) -> list[Any]:

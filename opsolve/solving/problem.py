@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from opsolve.core import algebra, vectors
-from opsolve.core.dottest import verify_adjoints
+from opsolve.core.dottest import verify_terms
 from opsolve.core.operator import Operator
 from opsolve.kernels.jit import Array
 from opsolve.operators.pointwise import Mask
@@ -45,7 +45,7 @@ class Problem:
         preconditioner: Choice | str = "auto",
         earlier: "Problem | None" = None,
     ) -> None:
-        unit = max(verify_adjoints(A, "A"), 0 if G is None else verify_adjoints(G, "regularizer"))
+        unit = verify_terms(A, G)
         # Under a plain ridge, finding out whether A picks entries would gain nothing.
         plain = G is None or (isinstance(G, algebra.Identity) and not A._picks_entries)
         picks = None if plain else as_picks(A, weights)

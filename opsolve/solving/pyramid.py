@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from opsolve.core import vectors
 from opsolve.core.checks import as_amount
-from opsolve.core.dottest import random_vector, verify_adjoints
+from opsolve.core.dottest import random_vector, verify_terms
 from opsolve.core.foreign import asoperator
 from opsolve.core.operator import Operator
 from opsolve.kernels.jit import Array
@@ -116,7 +116,7 @@ class Pyramid(Operator, native=True):
         data = np.zeros(asoperator(A, name="A").out_shape)
         asked = as_request(A, data, regularizer=regularizer, lam=lam, weights=weights)
         A, G = asked.A, asked.G
-        unit = max(verify_adjoints(A, "A"), 0 if G is None else verify_adjoints(G, "regularizer"))
+        unit = verify_terms(A, G)
         picks = as_picks(A, asked.weights)
         plan = GridPlan(Objective(A, G, asked.lam, asked.weights, None, picks, unit))
         if isinstance(plan.stencils, str):

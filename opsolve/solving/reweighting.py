@@ -12,7 +12,7 @@ import numpy as np
 from opsolve.core import team
 from opsolve.core.checks import as_count
 from opsolve.kernels.jit import Array
-from opsolve.solvers.driver import Controls, finished
+from opsolve.solvers.driver import QUIET, Controls, finished
 from opsolve.solvers.result import Result, State
 from opsolve.solving.bounds import Bounds
 from opsolve.solving.convex import Penalty, check, convex_rounds, lone_cells, telling_rows
@@ -20,7 +20,6 @@ from opsolve.solving.losses import Fence, Huber
 from opsolve.solving.problem import Problem
 from opsolve.solving.rounds import Round, Trend, in_turn, relative, settle, together
 
-_QUIET = Controls(progress=False)
 _LOOSE = 1e-2  # Enough for a solution that only serves to find the next weights.
 
 
@@ -111,7 +110,7 @@ class Scheme:
         for index in count():
             accuracy = tol if index == self.rounds else accuracy
             scheme = self if index == (self.rounds or index) else free
-            results = finished(scheme._fixed(problems, xs, accuracy, _QUIET))
+            results = finished(scheme._fixed(problems, xs, accuracy, QUIET))
             for result, column in zip(results, self.columns, strict=True):
                 if column.bounds is not None:
                     np.clip(result.x, *column.bounds, out=result.x)
@@ -147,7 +146,7 @@ class Scheme:
         accuracy = max(tol, _LOOSE) if penalty or loss else tol
 
         def rounds(data: Array, centre: float, span: float | None) -> Iterator[Round]:
-            first = problem.solve(data, accuracy, _QUIET, x0, centre=centre, span=span)
+            first = problem.solve(data, accuracy, QUIET, x0, centre=centre, span=span)
             return convex_rounds(problem, data, first, tol, span, column.bounds, loss, penalty)
 
         # The span is part of a penalty's definition, and a complex outlier pulls in any direction.
