@@ -76,6 +76,21 @@ def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
 
 
 @intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Ask for `array.flat[index : index + 64]`, which may lie past the end, to be cached."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        byte = ir.IntType(8).as_pointer()
+        kind = ir.FunctionType(ir.VoidType(), [byte, _INT32, _INT32, _INT32])
+        call = builder.module.declare_intrinsic("llvm.prefetch", [byte], kind)
+        first = builder.bitcast(_address(context, builder, signature, arguments), byte)
+        for line in range(array.dtype.bitwidth // 8):
+            builder.call(call, [builder.gep(first, [_INT32(64 * line)]), *map(_INT32, (0, 3, 1))])
+
+    return types.none(array, index), build
+
+
+@intrinsic
 def zeros(typing: Any, array: Any) -> Any:
     """Return zero lanes of the array's type."""
 

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from opsolve.kernels.jit import Array, inline, kernel, lean_kernel
-from opsolve.kernels.lanes import ALL, LANES, above, blend, load, magnitude, store, zeros
+from opsolve.kernels.lanes import ALL, LANES, above, blend, load, magnitude, prefetch, store, zeros
 
 PLAIN = 0  # The kind of the interior stencil.
+_AHEAD = 32 * LANES
 
 
 @inline
@@ -67,6 +68,7 @@ def sweep(
         ):
             c1, c2, c3 = load(x, here + LANES), load(x, here + 2 * LANES), load(x, here + 3 * LANES)
             t1 = t2 = t3 = t0
+            at = here
             for tap in range(np.uintp(count)):
                 at, weight = neighbour(links, taps, slot, tap), load(table, row)
                 t0 = t0 + weight * (load(x, at) - c0)
@@ -74,6 +76,11 @@ def sweep(
                 t2 = t2 + weight * (load(x, at + 2 * LANES) - c2)
                 t3 = t3 + weight * (load(x, at + 3 * LANES) - c3)
                 row += LANES
+            prefetch(x, at + _AHEAD)  # The last tap reads the row that is not yet cached.
+            prefetch(out, here + _AHEAD)
+            if gain.size:
+                prefetch(b, here + _AHEAD)
+                prefetch(gain, here + _AHEAD)
             finish(slot, c0, t0)
             finish(slot + 1, c1, t1)
             finish(slot + 2, c2, t2)
