@@ -62,7 +62,8 @@ class Batch:
                 if bar:
                     bar.update()
                     bar.refresh()
-        return min(codes, default=0)
+        # A rank with no rows cannot tell why a solve failed, so the first rank decides.
+        return team.current().collect(min(codes, default=0))[0]
 
     def _tell(self, record: report.Report) -> None:
         if record["error"]:

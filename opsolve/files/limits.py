@@ -32,6 +32,10 @@ def further_bytes(options: dict[str, Any], bands: int) -> int:
     return (500 + 80 * bands) * in_rounds + 220 * bands * (options.get("lam") == "auto")
 
 
+def _rounded(gigabytes: float) -> str:
+    return f"{gigabytes:,.1f}" if gigabytes >= 1 else f"{gigabytes:.2g}"
+
+
 def size_limit(gigabytes: float | None = None, options: dict[str, Any] | None = None) -> Admit:
     """A check of (grid, bands, itemsize) against this much memory, by default the machine's."""
     limit = psutil.virtual_memory().total / 1e9 if gigabytes is None else gigabytes
@@ -47,8 +51,8 @@ def size_limit(gigabytes: float | None = None, options: dict[str, Any] | None = 
         if needed > limit:
             each = f" on each of {members.size} ranks" * (members.size > 1)
             raise FileError(
-                f"too large: {size_of(grid)} pixels need about {needed:,.1f} GB of memory{each}, "
-                f"and the limit is {limit:,.1f} GB (see --max-memory)"
+                f"too large: {size_of(grid)} pixels need about {_rounded(needed)} GB of memory{each}, "
+                f"and the limit is {_rounded(limit)} GB (see --max-memory)"
             )
         return members.share(grid[0])
 

@@ -14,10 +14,8 @@ from opsolve.selection.rules import Rule
 from opsolve.solvers.driver import finished
 from opsolve.solvers.result import ConvergenceWarning, Result, State
 from opsolve.solving.refits import choose_nonlinear
-from opsolve.solving.request import Request, as_controls, as_lam, as_request, on_grid
+from opsolve.solving.request import Request, as_request
 from opsolve.solving.tuning import tuned, warn_if_doubtful
-
-__all__ = ["as_controls", "as_lam", "iterate", "on_grid", "solve", "warn_if_unconverged"]
 
 
 def solve(
