@@ -51,8 +51,8 @@ def size_limit(gigabytes: float | None = None, options: dict[str, Any] | None = 
         if needed > limit:
             each = f" on each of {members.size} ranks" * (members.size > 1)
             raise FileError(
-                f"too large: {size_of(grid)} pixels need about {_rounded(needed)} GB of memory{each}, "
-                f"and the limit is {_rounded(limit)} GB (see --max-memory)"
+                f"too large: {size_of(grid)} pixels need about {_rounded(needed)} GB of memory"
+                f"{each}, and the limit is {_rounded(limit)} GB (see --max-memory)"
             )
         return members.share(grid[0])
 
