@@ -212,9 +212,8 @@ def test_converged_is_true_on_the_gallery(name):
 @pytest.mark.parametrize("rank", [20, 40])
 @pytest.mark.parametrize("offset", [1, 30, 1e3])
 def test_an_operator_that_rounds_more_than_usual_does_not_diverge(method, rank, offset):
-    rng = np.random.default_rng(0)
-    A, data = with_spectrum(rng, 90, 40, np.linspace(1, 3, rank)), rng.normal(size=(90, 3))
-    large = offset * np.ones_like(A)  # Cancels, as the means do in a lazy centring.
-    B = ops.asoperator(A + large) - large
-    result = ops.solve(B, data, method=method)
-    assert error(result.x, np.linalg.pinv(A, 1e-10) @ data) < 1e-6
+    for rng in map(np.random.default_rng, range(20)):
+        A, data = with_spectrum(rng, 90, 40, np.linspace(1, 3, rank)), rng.normal(size=(90, 3))
+        large = offset * np.ones_like(A)  # Cancels, as the means do in a lazy centring.
+        result = ops.solve(ops.asoperator(A + large) - large, data, method=method)
+        assert error(result.x, np.linalg.pinv(A, 1e-10) @ data) < 1e-6

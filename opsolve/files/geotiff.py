@@ -34,6 +34,7 @@ class Dataset(NamedTuple):
     tags: dict[tuple[int, str | None], dict[str, str]]
     has_mask: bool
     overviews: list[int]
+    resampling: Resampling
     cloud_optimised: bool
     classes: str | None
 
@@ -63,6 +64,7 @@ def read(path: Path, page: TiffPage, rows: slice) -> Picture:
         fields |= {"rpcs": source.rpcs} if source.rpcs else {}
         cloud_optimised = structure.get("LAYOUT") == "COG" and page.is_tiled
         a, b, _, d, e, _ = source.transform[:6]
+        resampling = structure.get("OVERVIEW_RESAMPLING", "").lower()
         steps = math.hypot(b, e), math.hypot(a, d)
         return Picture(
             *(pixels, "geotiff", "bands"),
@@ -72,6 +74,7 @@ def read(path: Path, page: TiffPage, rows: slice) -> Picture:
                 _tags(source),
                 has_mask,
                 source.overviews(1),
+                Resampling.__members__.get(resampling, Resampling.average),
                 cloud_optimised,
                 _classes(source, grey),
             ),
@@ -228,7 +231,7 @@ def _create(picture: Picture, name: str, draft: str) -> int:
             for rows in _runs(picture):
                 target.write_mask(~picture.invalid[rows].all(-1), window=_window(target, rows))
         if dataset.overviews:
-            target.build_overviews(dataset.overviews, Resampling.average)
+            target.build_overviews(dataset.overviews, dataset.resampling)
     if dataset.cloud_optimised:
         options = {"compress": profile.get("compress", "none"), "blocksize": profile["blockxsize"]}
         options |= {

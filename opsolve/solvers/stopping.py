@@ -158,7 +158,10 @@ class Judge:
         idle = spectrum.steps - self._best_at
         # Exact arithmetic would end after as many steps as there are unknowns.
         stalled = idle > 10 + spectrum.steps // 4 or spectrum.steps == self._unknowns
-        spent = z <= (100 if stalled else 4) * floor or misfit <= high * storage
+        # Running on into rounding errors can blow up along a null space. A tame problem loses
+        # nothing by stopping well short of them; CG, which keeps those of B^H r, has to.
+        margin = 100 if stalled else 30 if normal or high < 1e3 * low else 4
+        spent = z <= margin * floor or misfit <= high * storage
         if not (spent or (certain <= LEEWAY * goal.tol and self.error <= goal.tol)):
             return None
         noise = (storage * high + floor / low) / low / size
