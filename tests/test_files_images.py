@@ -331,3 +331,15 @@ def test_masks_that_are_feathered_on_white_paper_or_numbered():
     assert fill("a.png --mask paper.png --invert -o c.png")["filled"] == HOLE.sum()
     np.save("labels.npy", HOLE * np.arange(SHAPE[1]))
     assert fill("a.png --mask labels.npy -o d.png")["filled"] == HOLE.sum()
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB", "CMYK"])
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_jpeg_with_lost_data_but_its_end_marker_is_refused(mode, progressive):
+    Image.fromarray(noise(3)).convert(mode).save("a.jpg", quality=95, progressive=progressive)
+    whole = Path("a.jpg").read_bytes()
+    middle = (whole.rindex(b"\xff\xda") + len(whole)) // 2
+    Path("cut.jpg").write_bytes(whole[:middle] + whole[-2:])
+    assert "is a damaged or unsupported JPEG file" in refusal("cut.jpg --mask hole.npy -o b.jpg")
+    Path("padded.jpg").write_bytes(whole[:-2] + bytes(40) + whole[-2:])
+    assert fill("padded.jpg --mask hole.npy -o b.jpg")["filled"] == HOLE.sum()

@@ -1,10 +1,12 @@
 """JPEG, through Pillow. A JPEG is written back with its own quantisation tables."""
 
 import io
+import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import simplejpeg
 from PIL import Image, JpegImagePlugin
 
 from opsolve.files import orientation
@@ -28,6 +30,7 @@ def _read(path: Path, admit: Admit) -> Picture:
     with JpegImagePlugin.JpegImageFile(path) as image:
         admit(image.size[::-1], len(image.getbands()), 1)
         pixels, info = banded(np.asarray(image)), image.info
+        _refuse_lost_pixels(path, image.mode)
         captions = [data for name, data in image.applist if name == "APP13"]
         options: dict[str, Any] = {
             "qtables": image.quantization,
@@ -49,6 +52,17 @@ def _read(path: Path, admit: Admit) -> Picture:
         dpi=info.get("dpi") if info.get("jfif_unit") else None,
         notes=("the extra images after the main one are left out",) if "mp" in info else (),
     )
+
+
+def _refuse_lost_pixels(path: Path, mode: str) -> None:
+    """Pillow hides libjpeg's warnings, and returns grey where the data ran out."""
+    space = "CMYK" if mode == "CMYK" else "GRAY"
+    try:
+        simplejpeg.decode_jpeg(path.read_bytes(), space, min_height=1, min_width=1, strict=True)
+    except ValueError as error:
+        # Its other warnings, as of stray bytes between markers, cost no pixel.
+        if re.search("premature end|bad Huffman|instead of RST", str(error), re.IGNORECASE):
+            raise
 
 
 def check(picture: Picture) -> list[str]:
