@@ -25,7 +25,8 @@ def compare(name, ours, theirs):
 
 def step():
     """One CGLS iteration at 4 megapixels: the difference between a long run and a short one."""
-    shape, lam, few, many = (2048, 2048), 1e-2, 2, 12
+    # A side of 2048 would slow PyLops's derivatives, and flatter us.
+    shape, lam, few, many = (2000, 2000), 1e-2, 2, 12
     known = ~missing_mask("random", shape)
     data, A, G = photograph(shape)[known], ops.Sample(known), ops.Gradient(shape)
     differences = pylops.Gradient(shape, kind="forward")
@@ -47,7 +48,7 @@ def step():
     seconds, x = per_step(ours)
     peers = [per_step(lambda steps, p=p: theirs(steps, p)) for p in (False, True)]
     assert all(error(x, other) < 1e-10 for _, other in peers)
-    compare("One CGLS step, 2048 x 2048, against PyLops", seconds, min(t for t, _ in peers))
+    compare("One CGLS step, 2000 x 2000, against PyLops", seconds, min(t for t, _ in peers))
 
 
 def loosest_lsqr(A, data, exact):
