@@ -101,6 +101,7 @@ def test_gcv_by_transform_matches_the_dense_formula(iterative, penalty, boundary
 
 @pytest.mark.parametrize("route", ["factored", "iterative"])
 @pytest.mark.parametrize("penalty", [ops.Identity, ops.Gradient])
+@pytest.mark.filterwarnings("ignore::opsolve.SelectionWarning")
 def test_cross_validation_matches_refitting(request, route, penalty):
     if route == "iterative":
         request.getfixturevalue(route)

@@ -38,6 +38,7 @@ def test_auto_aims_at_x_under_a_ridge(kind):
     assert excess(A, data, x, None, ["auto"], tol=1e-4) < 1.15
 
 
+@pytest.mark.filterwarnings("ignore::opsolve.SelectionWarning")
 @pytest.mark.parametrize("parameter", ["lam", "stop"])
 def test_auto_smooths_enough_for_a_very_smooth_x(parameter):
     t, A, ratios = np.linspace(0, 1, 80), np.tri(80), []
@@ -62,6 +63,43 @@ def test_a_rule_that_fits_the_noise_warns(parameter, word):
         outcomes.append((p.error(result.x), bool(caught)))
     errors, warned = np.transpose(outcomes)
     assert (errors > 1).any() and warned[errors > 1].all() and not warned[errors < 0.05].any()
+
+
+@pytest.mark.filterwarnings("ignore::opsolve.SelectionWarning")
+@pytest.mark.parametrize("penalty", [ops.Identity, ops.Gradient])
+@pytest.mark.parametrize("size", [20, 64])
+def test_clean_data_of_a_rough_x_are_not_smoothed(penalty, size):
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        A, x = rng.normal(size=(size, size)), rng.normal(size=size)
+        data = A @ x + rng.normal(0, 1e-6, size)
+        found = ops.solve(A, data, regularizer=penalty(size), lam="auto").x
+        assert np.linalg.norm(found - x) < 1.5 * np.linalg.norm(np.linalg.solve(A, data) - x)
+
+
+def test_data_that_may_be_clean_or_noisy_ask_for_the_noise():
+    rng, doubts = np.random.default_rng(0), 0
+    for _ in range(12):
+        A = rng.normal(size=(20, 20))
+        data = A @ rng.normal(size=20) + rng.normal(0, 2, 20)
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            ops.solve(A, data, lam="auto")
+        doubts += any("cannot tell how noisy" in str(w.message) for w in caught)
+        assert not ops.solve(A, data, lam="auto", noise=2).selection.doubt
+    assert doubts
+
+
+@pytest.mark.filterwarnings("ignore::opsolve.SelectionWarning")
+def test_gcv_that_fits_the_noise_of_a_large_problem_warns():
+    t, kernel = np.linspace(0, 1, 2000), np.exp(-0.5 * np.linspace(-8, 8, 1601) ** 2)
+    A, x = ops.Convolve(2000, kernel / kernel.sum(), boundary="wrap"), np.sin(np.pi * t) ** 2
+    outcomes = []
+    for seed in range(30):
+        data = A @ x + np.random.default_rng(seed).normal(0, 0.01, 2000)
+        result = ops.solve(A, data, lam="gcv", tol=1e-3)
+        outcomes.append((np.std(result.x - x) / np.std(x), bool(result.selection.doubt)))
+    errors, warned = np.transpose(outcomes)
+    assert (errors > 0.5).any() and warned[errors > 0.5].all() and not warned[errors < 0.05].any()
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from itertools import islice
 
 import numpy as np
 
+from opsolve.kernels.jit import Array
 from opsolve.selection.factored import Factored
 from opsolve.selection.lams import LamScan
 from opsolve.selection.posterior import Posterior
@@ -17,6 +18,7 @@ _MOST_MODELLED = 20_000  # Numbers in x, for the posterior.
 _MOST_FOR_STEPS = 500  # Modes up to which a factorisation costs about as much as a run.
 _ILL = 1e3  # Unless the turning points span this much, noise cannot grow far.
 _EXCESS = 3
+_LUCK = 30  # Variances of the noise that a few modes can hold by chance.
 _UNDERRATED, _LEVEL, _RISEN = 1.25, 1.03, 1.5
 
 
@@ -28,12 +30,12 @@ def is_small(subjects: Sequence[Subject]) -> bool:
 
 
 def fits_noise(selection: Selection, subjects: Sequence[Subject], scan: Scan) -> str:
-    """Whether x is spoilt by amplified noise. Only small problems can tell."""
+    """Whether x is spoilt by amplified noise."""
     first, stops = subjects[0], selection.parameter == "stop"
     if first.A._tabulated:  # An estimator's features, on which only predictions count.
         return ""
     if not is_small(subjects) or (stops and min(first.rows, first.unknowns) > _MOST_FOR_STEPS):
-        return ""
+        return _stands_on_noise(selection, scan)
     family = scan.families[0] if isinstance(scan, LamScan) and scan.subjects is subjects else None
     modes = (family if isinstance(family, Factored) else Factored(first, None)).modes
     turns = modes.turning_points
@@ -52,6 +54,31 @@ def fits_noise(selection: Selection, subjects: Sequence[Subject], scan: Scan) ->
         f"it seems to fit the noise, which makes the error of x about {excess:.2g} times what "
         "it could be; use 'auto'"
     )
+
+
+def _stands_on_noise(selection: Selection, scan: Scan) -> str:
+    """The same from the L-curve alone: whether a gain in fit that luck explains made x rough.
+
+    Where the last modes fitted are signal, giving up ten times as much fit smooths x far more.
+    """
+    m = scan.measures(selection.value)
+    order = np.argsort(m.residual)
+    residual, roughness = m.residual[order], m.roughness[order]
+    at = int(np.flatnonzero(m.values[order] == selection.value)[0])
+    luck = _LUCK * residual[at] / m.count
+    near, far = np.searchsorted(residual, residual[at] + luck * np.array([1, 10]), "right")
+    far = min(far, len(residual) - 1)
+    first, next_ = roughness[at] - roughness[near - 1], roughness[near - 1] - roughness[far]
+    if first <= max(next_, 0.003 * roughness[at]) or near == len(residual):
+        return ""
+    return "it seems to fit the noise: a smoother x fits about as well; use 'auto'"
+
+
+def hides_noise(posterior: Posterior, x: Array) -> str:
+    """Whether clean and noisy data explain the problem alike, so that no x suits both."""
+    if posterior.chance_of(_EXCESS, x) < 0.3 and posterior.chance_of(100, x) < 0.02:
+        return ""
+    return "these data cannot tell how noisy they are, and x depends on that; give noise="
 
 
 def underrates_noise(scan: Scan, value: float, noise: float | None) -> str:

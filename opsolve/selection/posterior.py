@@ -5,8 +5,11 @@ now and then fit the noise there, and with G = I they smooth too little on any n
 scores model the decay of the data instead. Mode i, which lam = t_i would halve, is taken to hold
 noise of variance s^2 and a signal of variance s^2 (t_i / mu)^p. Each (mu, p) is weighed by its
 likelihood, and says where x lies and how surely. A candidate's score is its expected error, as
-a multiple of the least one possible.
+a multiple of the least one possible. Without models of a rough x, its roughness would pass for
+noise, however clean the data.
 """
+
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -17,14 +20,15 @@ from opsolve.selection.scan import Measures
 
 # At p = 1, G x would be white noise. With few data it is safer to assume a smoother x, though
 # not a much smoother one without evidence.
-_POWERS = {1.15: 1, 1.3: 1, 1.5: 1, 1.75: 1, 2.2: 0.1, 3: 0.03, 4: 0.01}  # With their odds.
+_POWERS = {1: 0.1, 1.15: 1, 1.3: 1, 1.5: 1, 1.75: 1, 2.2: 0.1, 3: 0.03, 4: 0.01}  # With odds.
+_WHITE = 0.2  # The odds that x itself is white noise, whatever G is.
 _POWERS_OF_MANY = 1, 1.1, 1.2, 1.3, 1.45, 1.6, 1.8, 2, 2.5, 3
 _PER_DECADE = 4
 _UNLIKELY = 1e-3
 _TINY = np.finfo(float).tiny
 
 
-def _ratios(turns: Array, mus: Array, powers: Array) -> Array:
+def _ratios(turns: Array, mus: Array, powers: Iterable[float]) -> Array:
     """The signal's variance over the noise's: a row for each model, and a column for each mode."""
     logs = np.log(turns) - np.log(mus)[:, None]
     return np.exp(np.concatenate([power * logs for power in powers]).clip(max=600))
@@ -46,19 +50,21 @@ class Posterior:
         count = columns * (rows - np.count_nonzero(~damped))
         low, high = np.log10(turns.min()) - 12, np.log10(turns.max()) + 4
         mus = 10 ** np.arange(high, low, -1 / _PER_DECADE)
-        ratios = _ratios(turns, mus, np.array(list(_POWERS)))
+        inverse = modes.basis / np.sqrt(modes.fit)
+        amplified = (abs(inverse) ** 2).sum(axis=0)  # What x gets of a unit of noise in each mode.
+        white = turns.min() * amplified[damped].max() / amplified[damped]
+        ratios = np.vstack([_ratios(turns, mus, _POWERS), _ratios(white, mus, [1])])
         misfits = (modes.energies[damped] / (1 + ratios)).sum(axis=1) + modes.rest
         costs, variances = _costs(misfits, count, noise)
         costs += columns * np.log1p(ratios).sum(axis=1)
-        costs = parts / 2 * costs - np.repeat(np.log(list(_POWERS.values())), len(mus))
+        costs = parts / 2 * costs - np.repeat(np.log([*_POWERS.values(), _WHITE]), len(mus))
         odds = np.exp(costs.min() - costs)
         likely = odds > _UNLIKELY
         shares = np.ones((np.count_nonzero(likely), len(damped)))
         shares[:, damped] = ratios[likely] / (1 + ratios[likely])
-        inverse = modes.basis / np.sqrt(modes.fit)
         self._odds = odds[likely] / odds[likely].sum()
         self._means = np.array([inverse @ (s[:, None] * modes.amplitudes) for s in shares])
-        self._floors = columns * variances[likely] * (shares @ (abs(inverse) ** 2).sum(axis=0))
+        self._floors = columns * variances[likely] * (shares @ amplified)
         self._floors = self._floors.clip(_TINY)
         self.likeliest = self._means[np.argmax(self._odds)]
 
@@ -66,10 +72,18 @@ class Posterior:
         return self.excess(measures.solutions())
 
     def excess(self, solutions: Array) -> Array:
-        """The score of each x."""
+        """The score of each x. It averages logarithms, or any chance of clean data would decide."""
+        return np.expm1(np.log1p(np.sqrt(1 + self._gaps(solutions) / self._floors)) @ self._odds)
+
+    def chance_of(self, excess: float, x: Array) -> float:
+        """The chance that x is off by a tenth, and by this many times the least error."""
+        limits = np.maximum((excess**2 - 1) * self._floors, 0.01 * np.linalg.norm(x) ** 2)
+        return float((self._gaps(x[None])[0] > limits) @ self._odds)
+
+    def _gaps(self, solutions: Array) -> Array:
+        """The squared distance from each x to each model's mean."""
         x, means = ((v - self.likeliest).reshape(len(v), -1) for v in (solutions, self._means))
-        gaps = _squares(x)[:, None] - 2 * (x @ means.conj().T).real + _squares(means)
-        return np.sqrt(1 + gaps.clip(0) / self._floors) @ self._odds
+        return (_squares(x)[:, None] - 2 * (x @ means.conj().T).real + _squares(means)).clip(0)
 
 
 class RidgePosterior:

@@ -140,6 +140,11 @@ class Auto(_Probing):
                     name, score = "expected error", RidgePosterior(scan, pilot, noise)
         selection, starts = _minimised(scan, name, score, noise)
         doubt = doubts.underrates_noise(scan, selection.value, noise) or selection.doubt
+        # Of an estimator's features, only the predictions count.
+        is_judged = noise is None and search is LamScan and not subjects[0].A._tabulated
+        if factored and isinstance(score, Posterior) and is_judged and not doubt:
+            (x,) = factored.modes.solutions(np.array([selection.value]))
+            doubt = doubts.hides_noise(score, x)
         return replace(selection, doubt=doubt), starts
 
 
