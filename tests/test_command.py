@@ -82,6 +82,32 @@ def test_a_jpeg_mask_fills_its_square(quality):
     assert fill("a.png --mask m.jpg -o b.png")["filled"] == 100
 
 
+PAINTS = {
+    "black": ([0, 0, 0], [[255, 255, 255], [0, 0, 100], [255, 0, 0], [60, 60, 60]]),
+    "white": ([255, 255, 255], [[0, 0, 0], [255, 0, 0], [255, 190, 200], [0, 0, 128]]),
+    "clear": ([0, 0, 0, 0], [[0, 0, 0, 255], [255, 0, 0, 255], [255] * 4, [0, 90, 0, 90]]),
+    "clear, dull": ([0, 0, 0, 0], [[0, 0, 90, 255], [200, 0, 0, 255], [0, 140, 0, 255]]),
+    "labels": ([0], [[255], [64], [128], [192]]),
+}
+
+
+@pytest.mark.parametrize("ground", PAINTS)
+@pytest.mark.parametrize("apart", [7, 40])
+def test_strokes_of_every_colour_count(ground, apart):
+    blank, paints = PAINTS[ground]
+    mask, strokes = np.full((60, 170, len(blank)), blank, "u1"), np.zeros((60, 170), bool)
+    for k, paint in enumerate(paints):
+        box = np.s_[10:50, 10 + apart * k : 15 + apart * k] if k else np.s_[20:25, 5:45]
+        mask[box], strokes[box] = paint, True
+    write_png("m.png", mask)
+    assert_array_equal(masks.marked(read("m.png")), strokes ^ (ground == "white"))
+    if len(blank) == 3 and apart == 40:
+        Image.fromarray(mask).save("m.jpg", quality=90)
+        found = masks.marked(read("m.jpg")) ^ (ground == "white")
+        assert found[ndimage.binary_erosion(strokes)].all()
+        assert not found[~ndimage.binary_dilation(strokes, iterations=3)].any()
+
+
 def test_a_soft_edge_is_cut_at_half():
     soft = ndimage.gaussian_filter(HOLE * 255.0, 1).round().astype("u1")
     write_png("m.png", soft)

@@ -15,37 +15,79 @@ from opsolve.kernels.jit import Array
 
 _SHADES = 1000
 _FAINTEST = 16  # Integers that all stay below this are labels, not shades of black.
+_RINGING = 16  # How many pixels from a stroke JPEG leaves its ghosts.
+_FEW_SHADES = 16  # Up to this many are paints, not a picture.
 
 
 def marked(mask: Picture) -> Array:
-    """Where a mask is white, which means over half of its own brightest value."""
+    """Where a mask is white: the strokes on a black or clear ground, or the paper around them."""
     members = team.current()
     if mask.pixels.dtype.kind == "c":
         raise FileError("holds complex numbers, so it is not a mask")
-    if mask.colour == "cmyk":
-        inks = mask.full - mask.pixels[..., :4]
-        level = np.minimum(inks[..., :3].max(-1), inks[..., 3])
-    else:
-        # The brightest band, so that a red brush counts as a white one does.
-        level = np.maximum.reduce(bands := [mask.pixels[..., band] for band in mask.colours])
-        if mask.colour == "rgb" and _is_opaque(mask) and members.all(level.min() > mask.full / 2):
-            level = np.minimum.reduce(bands)  # On white paper, it counts as a black one does.
-    if level.dtype.kind == "f":
-        level = np.nan_to_num(level)
-    if mask.invalid is not None:
-        valid = np.where(mask.invalid.all(-1), 0, level)
-        level = valid if members.any(valid.any()) else level  # White is often tagged as nodata.
+    level, whiteness = _levels(mask)
     if not _is_opaque(mask):
-        level = _visible(level / mask.full, mask.pixels[..., mask.alpha])
+        level = _visible(level / mask.full, whiteness / mask.full, mask.pixels[..., mask.alpha])
     top = members.greatest(float(level.max()))
     if level.dtype.kind in "iu" and (top < _FAINTEST or level.itemsize > 2) and not mask.bits:
         return level > 0
-    if mask.format != "npy" and _is_photograph(level, top):
+    if mask.format == "npy":
+        return level > max(top / 2, 0)
+    if _is_photograph(level, top):
         raise FileError(
             "is a picture, not a mask; if the gaps are painted on it, "
             "give it as the input, with their colour as --value"
         )
-    return level > max(top / 2, 0)
+    middle = max(top, mask.full) / 2
+    if _is_opaque(mask) and _count(whiteness > middle) > _count(level <= middle):
+        paper = members.greatest(float(whiteness.max()))
+        return ~_strokes(paper - whiteness.astype(np.float32), paper, mask.format)
+    return _strokes(level, top, mask.format)
+
+
+def _count(marks: Array) -> int:
+    return team.current().total(int(np.count_nonzero(marks)))
+
+
+def _levels(mask: Picture) -> tuple[Array, Array]:
+    """Each pixel's brightest band, which is how far it is from black, and its darkest."""
+    bands = [mask.pixels[..., band] for band in mask.colours]
+    if mask.colour == "cmyk":
+        bands = [mask.full - np.maximum(ink, bands[3]) for ink in bands[:3]]
+    levels = [np.maximum.reduce(bands)]
+    levels.append(np.minimum.reduce(bands) if mask.colour in ("rgb", "cmyk") else levels[0])
+    if levels[0].dtype.kind == "f":
+        levels = [np.nan_to_num(level) for level in levels]
+    if mask.invalid is not None:
+        valid = [np.where(mask.invalid.all(-1), 0, level) for level in levels]
+        if team.current().any(valid[0].any()):  # White is often tagged as nodata.
+            levels = valid
+    return levels[0], levels[1]
+
+
+def _strokes(level: Array, top: float, format: str) -> Array:
+    """What is over half as strong as the faintest stroke.
+
+    A stroke is a peak that stands clear of the ground, unlike the slope of a soft edge. Close to
+    a stronger one it needs a sharp edge too, and in a JPEG it may be a mere ghost.
+    """
+    members = team.current()
+    faint = (level > top / 8) & (level < 0.75 * top)
+    if not members.any(faint.any()):
+        return level > max(top / 2, 0)
+    from scipy.ndimage import maximum_filter, minimum_filter
+
+    def peaks(level: Array) -> Array:
+        found = level == maximum_filter(level, 2 * _RINGING + 1)
+        if format != "jpeg":
+            is_sharp = (level > top / 5) & (minimum_filter(level, 3) < level / 2)
+            found |= is_sharp & (level == maximum_filter(level, 5))
+        return found
+
+    below = members.total(np.histogram(level[::3, ::3], _SHADES, (0, top / 2))[0]).cumsum()
+    ground = below.searchsorted(below[-1] / 4) / _SHADES * top / 2
+    faint &= members.nearby(peaks, level, _RINGING) & (level > top / 8 + 2 * ground)
+    faintest = -members.greatest(-float(level[faint].min()) if faint.any() else -top)
+    return level > (faintest + ground * (faintest < top)) / 2
 
 
 def _is_opaque(mask: Picture) -> bool:
@@ -56,31 +98,37 @@ def _is_opaque(mask: Picture) -> bool:
 def _is_photograph(level: Array, top: float) -> bool:
     """Whether much of it is mid-tones with texture. A soft edge rises or falls steadily."""
     level = level[:, :: level.shape[1] // 200 + 1]  # A large picture is smooth from pixel to pixel.
-    members, middling = team.current(), (level > 0.15 * top) & (level < 0.85 * top)
-    count = members.total(int(np.count_nonzero(middling)))
-    if count <= members.total(level.size) / 4:
+    middling = (level > 0.15 * top) & (level < 0.85 * top)
+    if (count := _count(middling)) <= team.current().total(level.size) / 4:
         return False
     rises, falls = level[:, 1:] > level[:, :-1], level[:, 1:] < level[:, :-1]
     turns = (rises[:, 1:] & falls[:, :-1]) | (falls[:, 1:] & rises[:, :-1])
     # Noise that was white or black before compression turns at most pixels, and far more widely.
     steps = np.abs(np.diff(level.astype(np.float32))) < 0.1 * top
     fine = turns & steps[:, 1:] & steps[:, :-1] & middling[:, 1:-1]
-    return members.total(int(np.count_nonzero(fine))) > 0.08 * count
+    return _count(fine) > 0.08 * count
 
 
-def _visible(shade: Array, alpha: Array) -> Array:
-    """The level of a mask with transparency: strokes of any colour count, unless some are white."""
+def _visible(shade: Array, whiteness: Array, alpha: Array) -> Array:
+    """The level of a mask with transparency: all that is painted counts, but a black ground."""
     members = team.current()
-    solid = shade[alpha > members.greatest(float(alpha.max())) / 2]
-    middling = solid[(solid > 0.1) & (solid < 0.9)]
-    below = members.total(np.histogram(middling, _SHADES, (0, 1))[0]).cumsum()
+    solid = alpha > members.greatest(float(alpha.max())) / 2
+    shades = shade[solid]
+    counts = members.total(
+        np.histogram(shades[(shades > 0.1) & (shades < 0.9)], _SHADES, (0, 1))[0]
+    )
+    below = counts.cumsum()
     spread = np.ptp(below.searchsorted([0.1 * below[-1], 0.9 * below[-1]])) / _SHADES
-    if below[-1] > members.total(solid.size) / 2 and spread > 0.25:
+    is_varied = spread > 0.25 and np.count_nonzero(counts > below[-1] / 500) > _FEW_SHADES
+    if is_varied and below[-1] > _count(solid) / 2:
         raise FileError(
             "is a picture, not a mask; to fill a picture's own holes, use --transparent"
         )
-    two_toned = members.any((solid < 0.25).any()) and members.any((solid > 0.75).any())
-    return alpha * shade if two_toned else alpha.astype(float)
+    black, white = _count(shades < 0.1), _count(whiteness[solid] > 0.75)
+    is_coloured = members.any((shades - whiteness[solid] > 0.25).any())
+    is_ground = black > _count(~solid)
+    is_two_toned = white and members.any((shades < 0.25).any()) and not is_coloured
+    return alpha * shade if is_two_toned or (is_ground and is_coloured) else alpha.astype(float)
 
 
 def grown(mask: Array, radius: float) -> Array:
