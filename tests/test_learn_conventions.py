@@ -154,7 +154,7 @@ def test_a_pickle_holds_no_training_data(kind, lam):
         ({}, {"X": np.ma.masked_greater(X, 7)}, "X has masked"),
         ({}, {"X": 1j * ops.asoperator(X)}, "Complex data"),
         ({}, {"X": ops.Function(X.dot, lambda y: X.T @ y * np.nan, 4, 150)}, "NaN"),
-        ({}, {"X": ops.Function(X.dot, lambda y: 2 * X.T @ y, 4, 150)}, "adjoint"),
+        ({}, {"X": ops.Function(X.dot, lambda y: 2 * X.T @ y, 4, 150)}, "X: the adjoint"),
         ({}, {"X": ops.asoperator(X[1:])}, "inconsistent numbers of samples"),
         ({}, {"y": np.where(Y, Y, np.nan)}, "Input y contains NaN"),
         ({}, {"sample_weight": Y - 1}, "sample_weight"),
@@ -167,7 +167,7 @@ def test_a_pickle_holds_no_training_data(kind, lam):
         ({"tol": 0}, {}, "tol"),
         ({"stop": -1}, {}, "stop"),
         ({"max_iter": 0}, {}, "max_iter"),
-        ({"regularizer": ops.Gradient(5)}, {}, "regularizer"),
+        ({"regularizer": ops.Gradient(5)}, {}, "regularizer has 5 inputs, but X has 4 features"),
     ],
 )
 def test_bad_input_is_named(kind, options, arguments, message):
@@ -187,8 +187,9 @@ def test_the_number_of_features_is_checked(form):
 
 
 def test_reaching_max_iter_warns():
-    with pytest.warns(ops.ConvergenceWarning):
+    with pytest.warns(ops.ConvergenceWarning, match="max_iter was reached") as caught:
         assert LeastSquaresRegressor(max_iter=1).fit(X, Y).n_iter_ == 1
+    assert caught[0].filename == __file__
 
 
 @pytest.mark.parametrize("fit_intercept", [True, False])

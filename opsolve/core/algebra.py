@@ -39,6 +39,9 @@ class Identity(Operator, native=True):
     def adjoint(self, y: Array) -> Array:
         return vectors.copy(y)
 
+    def _apply_flat(self, v: Array, adjoint: bool = False) -> Array:
+        return vectors.copy(v)
+
     def _into(self, x: Array, out: Array, adjoint: bool, factor: float, add: bool) -> None:
         vectors.axpby(factor, x.ravel(), float(add), out.ravel())
 
@@ -142,6 +145,9 @@ class Reshaped(Composite, native=True):
 
     def _combine_rows(self, mixer: Any) -> Any:
         return self._parts[0]._combine_rows(mixer)
+
+    def _entries(self, rows: slice, columns: slice) -> Array | None:
+        return self._parts[0]._entries(rows, columns)
 
     def _expression(self) -> str:
         return bracketed(self._parts[0], Sum, Product, Scaled)

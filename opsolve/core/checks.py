@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from opsolve.core import team
 from opsolve.kernels.jit import Array
 
 Shape = tuple[int, ...]
@@ -20,7 +21,8 @@ _FLOATS = frozenset(map(np.dtype, "fdFD"))
 
 def float_type(dtype: DTypeLike | None) -> np.dtype:
     """The native type in which values of `dtype` are computed."""
-    dtype = np.dtype(dtype)
+    if (dtype := np.dtype(dtype)) in _FLOATS:
+        return dtype
     if dtype.kind == "c":
         return np.dtype(np.complex64 if dtype.itemsize == 8 else np.complex128)
     return np.dtype(np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else np.float64)
@@ -57,6 +59,16 @@ def as_finite(values: ArrayLike, name: str, *, real: bool = False) -> Array:
     return array
 
 
+def as_weights(weights: ArrayLike | None, shape: Shape, name: str = "weights") -> Array | None:
+    """One non-negative float64 for each row, or None."""
+    if weights is None:
+        return None
+    weights = as_finite(weights, name, real=True).astype(float)
+    if team.current().any((weights < 0).any()):
+        raise ValueError(f"{name} must not be negative")
+    return broadcast(weights, shape, name)
+
+
 def as_mask(values: ArrayLike, name: str, meaning: str, invert: bool = False) -> Array:
     """A new boolean array. Other types are refused, since libraries read them in opposite ways."""
     mask = as_numbers(values, name)
@@ -79,10 +91,10 @@ def frozen(array: Array) -> Array:
 def as_shape(shape: ShapeLike, name: str = "shape") -> Shape:
     """A tuple of sizes."""
     try:
-        sizes = tuple(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
+        sizes = tuple(map(operator.index, shape if hasattr(shape, "__iter__") else [shape]))
     except TypeError:
         raise TypeError(f"{name} must be an integer or a tuple of integers") from None
-    if any(size < 0 for size in sizes):
+    if sizes and min(sizes) < 0:
         raise ValueError(f"{name} must not be negative, got {sizes}")
     return sizes
 

@@ -1,6 +1,7 @@
 """The dot test: <A x, y> must equal <x, A^H y>."""
 
 import math
+from functools import cache
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from opsolve.core.operator import Operator
 from opsolve.kernels.jit import Array
 
 _SURELY_ROUNDING, _SURELY_WRONG = 1e-6, 1e-2
+_SINGLE, _DOUBLE = float(np.finfo(np.float32).eps), float(np.finfo(float).eps)
+_KEPT = 4096
 
 
 def random_vector(rng: np.random.Generator, size: int, is_complex: bool = False) -> Array:
@@ -18,6 +21,20 @@ def random_vector(rng: np.random.Generator, size: int, is_complex: bool = False)
     values -= 1
     values += np.copysign(0.5, values)
     return values.view(np.complex128) if is_complex else values
+
+
+def probe(size: int, is_complex: bool = False, seed: int = 0) -> Array:
+    """A `random_vector` that is the same at every call."""
+    if size * (1 + is_complex) > _KEPT:
+        return random_vector(np.random.default_rng(seed), size, is_complex)
+    values = _kept(seed)[: size * (1 + is_complex)].copy()
+    return values.view(np.complex128) if is_complex else values
+
+
+@cache
+def _kept(seed: int) -> Array:
+    """Seeding a generator takes as long as several steps of a small solve."""
+    return random_vector(np.random.default_rng(seed), _KEPT)
 
 
 def magnitude(v: Array) -> float:
@@ -37,10 +54,12 @@ def dot_gap(x: Array, forward: Array, y: Array, back: Array) -> float:
 def verify_adjoints(A: Operator, name: str) -> float:
     """Refuse a wrong adjoint in any user's operator within A; return A's rounding unit."""
     foreign = {id(leaf): leaf for leaf in algebra.leaves(A) if not leaf._native}
+    if not foreign and team.current().size == 1:
+        return _DOUBLE
     # Whatever it declares, one that is off by more than this computes in single precision.
     with team.joined(team.ALONE):  # Each member of a team may have other operators.
         single = max((_verified(leaf, name) for leaf in foreign.values()), default=0) > 1e-11
-    return float(np.finfo(np.float32 if team.current().any(single) else np.float64).eps)
+    return _SINGLE if team.current().any(single) else _DOUBLE
 
 
 def verify_terms(A: Operator, G: Operator | None) -> float:

@@ -70,6 +70,8 @@ def as_reals(x: Array, out: Array, entries: int) -> tuple[Array, Array, int]:
 
 def arranged(view: Array, shape: tuple[int, ...]) -> Array:
     """A new contiguous array of that shape from a strided view, which may broadcast to it."""
+    if view.nbytes < _FEW and view.shape == shape:
+        return view.copy()
     out = vectors.allocate(shape, view.dtype)
     if out.size < _FEW:
         out[...] = view

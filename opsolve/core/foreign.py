@@ -19,9 +19,11 @@ class Matrix(Operator, native=True):
     """A dense or sparse matrix. It is copied, unless it is an array that cannot be written."""
 
     _adopts = (True, True)
+    _route: Operator | None = None
+    _plain: np.dtype | None = None  # The type of the vectors that BLAS takes as they are.
 
     def __init__(self, matrix: Any, name: str) -> None:
-        if scipy.sparse.issparse(matrix):
+        if is_sparse := scipy.sparse.issparse(matrix):
             matrix = scipy.sparse.csr_array(matrix, dtype=float_type(matrix.dtype), copy=True)
             as_finite(matrix.data, name)
             matrix.check_format()  # Compiled code trusts the indices.
@@ -33,10 +35,11 @@ class Matrix(Operator, native=True):
                 f"{name} must be an operator or a 2-D matrix, got shape {matrix.shape}"
             )
         super().__init__(matrix.shape[1], matrix.shape[0], matrix.dtype)
-        self._matrix = matrix
-        self._route = None
-        if scipy.sparse.issparse(matrix) and matrix.dtype.kind == "f":
+        self._matrix, is_real = matrix, matrix.dtype.kind == "f"
+        if is_real and is_sparse:
             self._route = SparseOperator(matrix, self.in_shape, self.out_shape)
+        elif is_real:
+            self._plain = matrix.dtype
 
     def forward(self, x: Array) -> Array:
         return self._times(x, False) if self._route is None else self._route.forward(x)
@@ -45,6 +48,11 @@ class Matrix(Operator, native=True):
         if self._route is not None:
             return self._route.adjoint(y)
         return self._times(y.conj(), True).conj()
+
+    def _apply_flat(self, v: Array, adjoint: bool = False) -> Array:
+        if v.dtype is self._plain and v.ndim == 1:  # On a small matrix, calls are the whole cost.
+            return v.dot(self._matrix) if adjoint else self._matrix.dot(v)
+        return self._apply(v, adjoint)
 
     def _times(self, x: Array, transposed: bool) -> Array:
         """M x or M^T x. NumPy would first convert all of M to x's type."""
@@ -78,6 +86,9 @@ class Matrix(Operator, native=True):
         for block, values in self._blocks(np.result_type(self.dtype, float)):
             squares += weights[block] @ (values * values.conj()).real
         return squares
+
+    def _entries(self, rows: slice, columns: slice) -> Array | None:
+        return self._matrix[rows, columns] if isinstance(self._matrix, np.ndarray) else None
 
     def _combine_rows(self, mixer: Any) -> Any:
         # Sums in single precision would hide the null space.

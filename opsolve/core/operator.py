@@ -16,9 +16,11 @@ from opsolve.core.taps import Taps
 from opsolve.kernels.jit import Array
 
 _MOST_DENSE_ENTRIES = 2**28
+_FIXED = {"in_shape", "out_shape", "shape", "dtype"}
 _TRAITS = {
     *("_native", "_picks_entries", "_injective", "_known", "_taps", "_normal_taps"),
-    *("_null_degrees", "_column_squares", "_combine_rows", "_into", "_apply_flat", "H"),
+    *("_null_degrees", "_column_squares", "_combine_rows", "_entries"),
+    *("_into", "_apply_flat", "H"),
 }
 
 
@@ -76,13 +78,14 @@ class Operator(LinearOperator):
     ) -> None:
         self.in_shape: Shape = as_shape(in_shape, "in_shape")
         self.out_shape: Shape = as_shape(out_shape, "out_shape")
-        self._own_dtype = None if dtype is None else float_type(dtype)
-        super().__init__(float_type(dtype), (math.prod(self.out_shape), math.prod(self.in_shape)))
+        own = float_type(dtype)
+        self._own_dtype = None if dtype is None else own
+        super().__init__(own, (math.prod(self.out_shape), math.prod(self.in_shape)))
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in ("in_shape", "out_shape", "shape", "dtype") and name in self.__dict__:
+        if name in _FIXED and name in self.__dict__:
             raise AttributeError(f"operators are immutable: {name} cannot be changed")
-        super().__setattr__(name, value)
+        object.__setattr__(self, name, value)
 
     def forward(self, x: Array) -> Array:
         """Return A x for an array of `in_shape`. Subclasses define it; callers use `A @ x`."""
@@ -128,6 +131,10 @@ class Operator(LinearOperator):
         columns = np.rint((self.matvec(np.arange(self.shape[1]))[rows] / values[rows]).real)
         return mixer @ csr_array((values[rows], (rows, columns.astype(np.intp))), shape=self.shape)
 
+    def _entries(self, rows: slice, columns: slice) -> Array | None:
+        """A block of the matrix, to be left unchanged, if it is stored as a dense array."""
+        return None
+
     def _expression(self) -> str:
         return type(self).__name__
 
@@ -146,7 +153,8 @@ class Operator(LinearOperator):
 
     def _apply(self, x: Array, adjoint: bool = False) -> Array:
         """Apply to contiguous floats of the right shape, or with one more axis; return new ones."""
-        x = self._promoted(x)
+        if self.dtype.kind == "c":
+            x = self._promoted(x)
         if self._native:
             return self.adjoint(x) if adjoint else self.forward(x)
         if x.dtype.kind == "c" and self.dtype.kind != "c":

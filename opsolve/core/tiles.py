@@ -130,6 +130,9 @@ class Table(Tiled, native=True):
             return rows if (mixer.data == 1).all() else rows * mixer.data[:, None]
         return super()._combine_rows(mixer)
 
+    def _entries(self, rows: slice, columns: slice) -> Array:
+        return self._tile(rows, columns)
+
     def _tile(self, rows: slice | Array, columns: slice) -> Array:
         tile = self._values[rows, columns]
         if self._origin is not None:

@@ -38,6 +38,13 @@ def weigh(
 
 
 @kernel
+def weigh_each(x: Array, weights: Array, out: Array) -> None:
+    """`weigh` with one weight a number, and few arguments to pass. Boolean weights are masks."""
+    for i in range(out.size):
+        out[i] = 0 if weights.itemsize == 1 and not weights[i] else weights[i] * x[i]
+
+
+@kernel
 def gather(
     start: int,
     stop: int,

@@ -49,6 +49,10 @@ class Centred(algebra.Composite, Filling):
             return None
         return abs(squares.ravel() + mean * (mean * weights.sum() - 2 * part.rmatvec(weights)))
 
+    def _entries(self, rows: slice, columns: slice) -> Array | None:
+        block = self._parts[0]._entries(rows, columns)
+        return None if block is None else block - self._mean[columns]
+
     def _combine_rows(self, mixer: Any) -> Any:
         combined = self._parts[0]._combine_rows(mixer)
         if combined is None:

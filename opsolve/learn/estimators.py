@@ -15,16 +15,20 @@ from sklearn.utils.multiclass import check_classification_targets, is_multilabel
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from opsolve.core.checks import float_type
+from opsolve.core.dottest import verify_adjoints
 from opsolve.core.foreign import Matrix, asoperator
 from opsolve.core.operator import Operator
 from opsolve.kernels.jit import Array
 from opsolve.learn.centring import Centred, as_design, centred
 from opsolve.selection.rules import Rule, Validation, as_rule
 from opsolve.selection.subject import generic_vector, used_rows
-from opsolve.solving import solve
+from opsolve.solvers.stopping import Verdict
+from opsolve.solving.front import run
+from opsolve.solving.request import as_request
 
 # The discrepancy principle needs the noise level, which labelled samples do not come with.
 _WORDS = StrOptions({"auto", "gcv", "cv", "holdout", "lcurve"})
+_REASONS = {Verdict.MAXITER.value: "max_iter was reached; raise it or lam, or loosen tol"}
 
 
 class _LeastSquares(BaseEstimator):
@@ -94,8 +98,15 @@ class _LeastSquares(BaseEstimator):
             raise ValueError("sample_weight and class_weight must be finite and not negative")
         if weights is not None and not weights.any():
             raise ValueError("sample_weight is zero for every sample; one must be positive")
-        if np.iscomplexobj(self.regularizer):
+        if isinstance(X, Operator):
+            verify_adjoints(X, "X")
+        G = None if self.regularizer is None else asoperator(self.regularizer, name="regularizer")
+        if G is not None and G.dtype.kind == "c":
             raise ValueError("regularizer must be real, since the weights are")
+        if G is not None and G.shape[1] != X.shape[1]:
+            raise ValueError(
+                f"regularizer has {G.shape[1]} inputs, but X has {X.shape[1]} features"
+            )
         dtype, options, targets = float_type(X.dtype), self._rules(), code(y)
         scored = any(isinstance(value, Rule) for value in options.values())
         if self.fit_intercept:
@@ -107,13 +118,13 @@ class _LeastSquares(BaseEstimator):
         if scored and not used_rows(A._apply(generic_vector(A)), weights).any():
             options = {"lam": 1.0}  # No feature varies, so the weights are zero whatever is chosen.
         tol = (1e-4 if dtype == np.float32 else 1e-5) if self.tol is None else self.tol
-        options |= {"regularizer": self.regularizer, "tol": tol, "maxiter": self.max_iter}
-        result = solve(A, data, weights=weights, **options)
+        options |= {"regularizer": G, "tol": tol, "maxiter": self.max_iter}
+        result = run(as_request(A, data, weights=weights, **options), 2, _REASONS)
         x = result.x.reshape(A.shape[1], *targets.shape[1:])
         self.coef_ = np.ascontiguousarray(x.T, dtype)
         self.intercept_ = np.asarray(level - mean @ x, dtype)[()]
         self.lam_, self.selection_ = result.lam, result.selection
-        self.n_iter_ = 1 if result.method == "svd" else result.iterations
+        self.n_iter_ = 1 if result.method in ("svd", "qr") else result.iterations
 
     def _rules(self) -> dict[str, Any]:
         """lam and stop, with seeded rules for words."""

@@ -179,7 +179,7 @@ class Transpose(Operator, native=True):
 
 def transposed(x: Array, order: Sequence[int]) -> Array:
     """A new array with the leading axes of x in that order."""
-    view = x.transpose(*order, *range(len(order), x.ndim))
+    view = x.transpose(order if len(order) == x.ndim else (*order, *range(len(order), x.ndim)))
     return arranged(view, view.shape)
 
 

@@ -13,6 +13,7 @@ from opsolve.kernels.jit import Array, flat
 from opsolve.kernels.threads import parallel
 
 _SHORT = 512
+_FEW = 8192  # Up to this many entries, calls cost more than arithmetic.
 
 
 def per_column(weights: Array, x: Array) -> Array:
@@ -20,15 +21,35 @@ def per_column(weights: Array, x: Array) -> Array:
     return weights[..., None] if x.ndim > weights.ndim else weights
 
 
-def _weigh(x: Array, weights: Array, entries: int, factor: float, add: bool, out: Array) -> None:
-    """Cut x into that many equal runs, and multiply them by weights that repeat in a cycle."""
-    kind, inner = weights.dtype.kind, x.size // entries
-    if kind != "c":
-        x, out, inner = as_reals(x, out, entries)
-    parallel(kernels.weigh, entries, inner, x, weights, inner, kind == "b", factor, add, out)
+class Pointwise(Filling):
+    """Cuts x into `_runs` equal runs, and multiplies them by weights that repeat in a `_cycle`."""
+
+    _picks_entries = True
+    _cycle: Array
+    _runs: int
+
+    def _fill(self, x: Array, out: Array, adjoint: bool, factor: float, add: bool) -> None:
+        weights, runs, kind = self._cycle, self._runs, self._cycle.dtype.kind
+        if kind == "c":
+            weights, inner = flat(weights.conj()) if adjoint else weights, x.size // runs
+        else:
+            x, out, inner = as_reals(x, out, runs)
+        parallel(kernels.weigh, runs, inner, x, weights, inner, kind == "b", factor, add, out)
+
+    def _apply_flat(self, v: Array, adjoint: bool = False) -> Array:
+        weights = self._cycle
+        if v.shape != weights.shape or v.size > _FEW or not v.dtype.kind == self.dtype.kind == "f":
+            return super()._apply_flat(v, adjoint)
+        out = np.empty(v.size, v.dtype)
+        kernels.weigh_each(v, weights, out)
+        return out
+
+    @property
+    def H(self) -> Operator:
+        return super().H if self.dtype.kind == "c" else self
 
 
-class Diagonal(Filling):
+class Diagonal(Pointwise):
     """Multiply each entry by its weight.
 
     Parameters
@@ -43,8 +64,6 @@ class Diagonal(Filling):
     >>> Diagonal([1, 2]) @ [3, 3]
     array([3., 6.])
     """
-
-    _picks_entries = True
 
     def __init__(self, weights: ArrayLike, shape: ShapeLike | None = None) -> None:
         values = frozen(as_finite(weights, "weights"))
@@ -64,16 +83,8 @@ class Diagonal(Filling):
         if 0 < self._cycle.size < min(self._runs, _SHORT):  # Colours, say: too few to vectorise.
             self._cycle = flat(np.tile(self._cycle, _SHORT // self._cycle.size + 1))
 
-    def _fill(self, x: Array, out: Array, adjoint: bool, factor: float, add: bool) -> None:
-        weights = flat(self._cycle.conj()) if adjoint and self.dtype.kind == "c" else self._cycle
-        _weigh(x, weights, self._runs, factor, add, out)
 
-    @property
-    def H(self) -> Operator:
-        return super().H if self.dtype.kind == "c" else self
-
-
-class Mask(Filling):
+class Mask(Pointwise):
     """Keep the entries where `known` is true, and set the others to zero.
 
     Examples
@@ -82,18 +93,10 @@ class Mask(Filling):
     array([5., 0.])
     """
 
-    _picks_entries = True
-
     def __init__(self, known: ArrayLike) -> None:
         self._mask = np.asarray(as_mask(known, "known", "where a value is known"))
         super().__init__(self._mask.shape, self._mask.shape)
-
-    def _fill(self, x: Array, out: Array, adjoint: bool, factor: float, add: bool) -> None:
-        _weigh(x, self._mask.ravel(), self.shape[0], factor, add, out)
+        self._cycle, self._runs = self._mask.ravel(), self.shape[0]
 
     def _known(self) -> Array | None:
         return self._mask
-
-    @property
-    def H(self) -> Operator:
-        return self

@@ -6,7 +6,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from opsolve.core import algebra
-from opsolve.core.checks import as_amount, as_finite, broadcast
+from opsolve.core.checks import as_amount, as_weights
 from opsolve.core.foreign import asoperator
 from opsolve.core.operator import Operator
 from opsolve.operators.pointwise import Diagonal
@@ -17,10 +17,7 @@ def as_terms(
 ) -> list[Operator]:
     """The weighted A and, if lam is positive, `sqrt(lam) * G`, on one shape."""
     fit = asoperator(A, name="A")
-    if weights is not None:
-        weights = broadcast(as_finite(weights, "weights", real=True), fit.out_shape, "weights")
-        if (weights < 0).any():
-            raise ValueError("weights must not be negative")
+    if (weights := as_weights(weights, fit.out_shape)) is not None:
         fit = Diagonal(weights**0.5) @ fit
     if regularizer is not None and not lam:
         raise ValueError("a regularizer needs a positive lam here")

@@ -62,7 +62,7 @@ def steps(
     live = np.ones(x.shape[1]) if x.ndim == 2 else 1.0
     members = team.current()
     unknowns = int(members.total(len(x)))
-    judges = [Judge(goal, unknowns) for _ in range(np.size(live))]
+    judges = [Judge(goal, unknowns) for _ in range(math.prod(x.shape[1:]))]
     # Here x only sets the rounding level, so one pass over it is enough.
     pointwise = goal.clustered and goal.span is not None
     measure = vectors.largest if pointwise else vectors.norm
@@ -70,22 +70,25 @@ def steps(
     if maxiter is None:
         maxiter = 1000 if goal.clustered else min(max(100 * unknowns, 10_000), 100_000)
     history, size, watched = list(controls.earlier), None, controls.watched
+    limits = maxiter, controls.stop
     with closing(Progress(members.rank == 0 and controls.progress, goal.tol)) as progress:
         iteration, moved = len(history), False
-        for step in method(live):
+        for gradient, residual, z, rho, theta, factor, lost in method(live):
             if size is None or not pointwise:
                 size = measure(x)
-            z = abs(step.gradient) if step.z is None else step.factor * measure(step.z)
-            scalars = step.gradient, step.residual, step.rho, step.theta, step.lost
-            norms = unit * step.gradient, unit * step.residual, unit * size
-            if isinstance(live, np.ndarray):
-                _judge_columns(judges, live, size, z, *scalars)
-                error, done = max((judge.error for judge in judges), default=0.0), not live.any()
-                gradient, residual, length = map(_overall, norms)
+            # Rebinding z also lets the method reuse its vector.
+            z = abs(gradient) if z is None else factor * measure(z)
+            last = iteration in limits
+            if x.ndim == 2:
+                _judge_columns(judges, live, size, z, gradient, residual, rho, theta, lost, last)
+                error, done = max((judge.error for judge in judges), default=0.0), not np.any(live)
+                gradient, residual, length = (
+                    _overall(unit * v) for v in (gradient, residual, size)
+                )
             else:
-                judges[0].judge(size, z, *scalars)
+                judges[0].judge(size, z, gradient, residual, rho, theta, lost, last)
                 error, done = judges[0].error, judges[0].verdict is not None
-                gradient, residual, length = norms
+                gradient, residual, length = unit * gradient, unit * residual, unit * size
             if moved:
                 history.append((error, abs(gradient), residual, math.nan if pointwise else length))
                 progress.update(iteration, error)
@@ -95,10 +98,9 @@ def steps(
                     controls.callback(state)
                 if controls.stepwise:
                     yield state
-            if iteration in (maxiter, controls.stop) or done:
+            if last or done:
                 break
             iteration, moved = iteration + 1, True
-            del step  # Its vector can then be reused.
     unfinished = Verdict.STOPPED if iteration == controls.stop else Verdict.MAXITER
     verdicts = [judge.verdict or unfinished for judge in judges]
     return Outcome(worst(verdicts), error, as_history(history))
@@ -120,7 +122,7 @@ def finished(run: Generator[Any, None, T]) -> T:
         return end.value
 
 
-def _judge_columns(judges: list[Judge], live: Array, *values: Scalars) -> None:
+def _judge_columns(judges: list[Judge], live: Scalars, *values: Scalars) -> None:
     table = np.empty((len(values), live.size))
     for row, value in zip(table, values, strict=True):
         row[:] = value

@@ -8,7 +8,7 @@ import numpy as np
 
 from opsolve.kernels.jit import Array
 
-_RECORD = np.dtype([(name, float) for name in ("error", "gradient", "residual", "solution")])
+_RECORD = np.dtype((np.record, [(n, float) for n in ("error", "gradient", "residual", "solution")]))
 
 
 def as_history(rows: list[tuple[float, ...]]) -> np.recarray:

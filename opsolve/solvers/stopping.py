@@ -18,6 +18,7 @@ from scipy.linalg.lapack import dstebz
 VISIBLE = 1e6
 LEEWAY = 5.0  # Bounds for the worst case may exceed tol by this factor.
 _SAFETY = 2.5
+_LAG = 4  # A running estimate's `low` may be older by this many steps; a verdict's never is.
 
 
 class Verdict(enum.Enum):
@@ -65,8 +66,10 @@ class Spectrum:
         self.low, self.high = math.inf, 0.0  # `low` is too high until `refresh` is called.
 
     def extend(self, rho: float, theta: float) -> None:
-        self.high = max(self.high, math.hypot(rho, self._entries[-1] if self.steps else 0))
-        self.low = min(self.low, rho)
+        if (column := math.hypot(rho, self._entries[-1] if self.steps else 0)) > self.high:
+            self.high = column
+        if rho < self.low:
+            self.low = rho
         self._entries += rho, theta
         self.steps += 1
 
@@ -88,7 +91,7 @@ class Judge:
         self.goal, self.error = goal, math.inf
         self._spectrum, self._unknowns = Spectrum(), unknowns
         self.verdict: Verdict | None = None
-        self._lost, self._smoothed, self._first = False, math.inf, 0.0
+        self._known, self._smoothed, self._first = math.sqrt(goal.least), math.inf, 0.0
         self._peak, self._best, self._best_at, self._stretch = 0.0, math.inf, -1, 0.0
 
     def judge(
@@ -100,9 +103,10 @@ class Judge:
         rho: float,
         theta: float,
         lost: bool,
+        last: bool,
     ) -> None:
         """Take in a step, or first the start; update the error estimate and the verdict."""
-        spectrum, started = self._spectrum, self._best_at >= 0
+        goal, spectrum, started = self.goal, self._spectrum, self._best_at >= 0
         finite = math.isfinite(x + z + gradient + rho + theta)
         if not finite or gradient < 0 or (started and rho <= 0) or (z > 0 and gradient == 0):
             self.verdict, self.error = Verdict.BREAKDOWN, math.inf
@@ -115,20 +119,22 @@ class Judge:
             self._first = x
         if gradient < self._best:
             self._best, self._best_at = gradient, spectrum.steps
-        self._peak, self._lost = max(self._peak, x), lost
+        if x > self._peak:
+            self._peak = x
         if z > self._stretch * gradient:  # How far M's root lengthens a vector; 1 without one.
             self._stretch = z / gradient
         # The shortest gradient in the Krylov space bounds CG's error too (Meurant and Tichy).
-        conjugate = self.goal.conjugate and z > 0
+        conjugate = goal.conjugate and z > 0
         self._smoothed = z / math.hypot(1, z / self._smoothed) if conjugate else z
-        rule = self._trusting if self.goal.clustered else self._wary
-        sizes = (self.goal.span or x or math.ulp(0)), z, gradient, residual
+        rule = self._trusting if goal.clustered else self._wary
+        size = goal.span or x or math.ulp(0)
         # `low` only falls, so an old value is enough to tell that the goal is not yet met.
-        if started and (rule(*sizes) or spectrum.steps > 1.1 * spectrum.refreshed):
+        due = last or spectrum.steps > 1.1 * spectrum.refreshed + _LAG
+        if started and (due or rule(size, z, residual, lost)):
             spectrum.refresh()
-            self.verdict = rule(*sizes)
+            self.verdict = rule(size, z, residual, lost)
 
-    def _trusting(self, size: float, z: float, gradient: float, residual: float) -> Verdict | None:
+    def _trusting(self, size: float, z: float, residual: float, lost: bool) -> Verdict | None:
         """The rule when no direction can be hiding."""
         goal, low = self.goal, min(self._spectrum.low, math.sqrt(self.goal.weakest))
         self.error, storage = _SAFETY * z / low / low / size, goal.unit * self._peak / size
@@ -138,23 +144,29 @@ class Judge:
             storage *= 1e4  # The errors of so large a start also grow with the unknown condition.
         return Verdict.CONVERGED if storage <= 10 * goal.tol else Verdict.ROUNDING
 
-    def _wary(self, size: float, z: float, gradient: float, residual: float) -> Verdict | None:
+    def _wary(self, size: float, z: float, residual: float, lost: bool) -> Verdict | None:
         """The rule when one can. `low` and `high` are singular values, not their squares."""
-        goal, spectrum, known = self.goal, self._spectrum, math.sqrt(self.goal.least)
-        low, high = max(spectrum.low, known), spectrum.high
+        goal, spectrum, known = self.goal, self._spectrum, self._known
+        low, high = spectrum.low if spectrum.low > known else known, spectrum.high
         normal = math.isnan(residual)
         misfit = math.inf if normal else self._stretch * residual
         # `floor` is the rounding error of z, and `noise` the error that rounding leaves in x.
         storage = goal.unit * self._peak
         floor = storage * high * high if normal else goal.unit * high * misfit
+        # The relative error if no singular value is below `low`.
+        likely = (z / low if z < low * misfit else misfit) / low / size
+        self.error = _SAFETY * likely
+        far = self.error > goal.tol and z > 1e7 * floor and misfit > high * storage
+        if far and not (known or lost):
+            return None  # Most steps end here, as nothing below could stop the solve.
         if goal.jitter and z < 1e7 * floor:
             # Some operators round far more than that, and a preconditioner can hide it.
             floor = max(floor, goal.jitter() * (self._peak if normal else residual))
-        floor = max(floor, z) if self._lost else floor
-        # The relative error if no singular value is below `low`, and if none is below `hidden`.
-        likely, hidden = min(z / low, misfit) / low / size, max(high / VISIBLE, known)
+        floor = max(floor, z) if lost else floor
+        # The same if none is below `hidden`.
+        hidden = max(high / VISIBLE, known)
         certain = min(self._smoothed / hidden, misfit) / hidden / size
-        self.error = min(_SAFETY * likely, certain) if hidden == known else _SAFETY * likely
+        self.error = min(self.error, certain) if hidden == known else self.error
         idle = spectrum.steps - self._best_at
         # Exact arithmetic would end after as many steps as there are unknowns.
         stalled = idle > 10 + spectrum.steps // 4 or spectrum.steps == self._unknowns

@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from opsolve.core import vectors
-from opsolve.core.dottest import random_vector
+from opsolve.core.dottest import probe
 from opsolve.core.operator import Operator
 from opsolve.kernels.jit import Array
 from opsolve.operators.pointwise import Mask
@@ -212,4 +212,4 @@ def telling_rows(objective: Objective) -> Array:
 
 def _responds(operator: Operator) -> Array:
     """Which rows are not all zero."""
-    return operator.matvec(random_vector(np.random.default_rng(0), operator.shape[1])) != 0
+    return operator.matvec(probe(operator.shape[1])) != 0

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from opsolve.core import algebra, vectors
-from opsolve.core.dottest import random_vector
+from opsolve.core.dottest import probe
 from opsolve.core.operator import Operator
 from opsolve.kernels.jit import Array
 from opsolve.operators.pointwise import Diagonal
@@ -85,6 +85,5 @@ def _jacobi(B: Operator, damping: Array) -> Operator:
     """The inverse of the damped normal operator's diagonal, or of an average in its place."""
     squares = B._column_squares()
     if squares is None:
-        probe = random_vector(np.random.default_rng(0), B.shape[1])
-        squares = np.asarray(vectors.norm(B.matvec(probe)) ** 2 / len(probe))
+        squares = np.asarray(vectors.norm(B.matvec(probe(B.shape[1]))) ** 2 / B.shape[1])
     return Diagonal(vectors.ratio(1.0, squares + damping))

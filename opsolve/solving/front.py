@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -116,13 +116,18 @@ def solve(
     return run(request)
 
 
-def run(request: Request) -> Result:
-    """Choose what a rule is to choose, and solve. Warnings point at the caller's caller."""
+def run(request: Request, depth: int = 1, reasons: Mapping[str, str] = {}) -> Result:
+    """Choose what a rule is to choose, and solve.
+
+    Warnings point `depth` calls above the caller, who may put `reasons` in its own words.
+    """
     with vectors.scratch():
         request, selection = _decided(request)
         result = finished(request.steps())
-    warn_if_doubtful(selection, depth=2)
-    warn_if_unconverged(result, depth=2)
+    if result.reason in reasons:
+        result = replace(result, reason=reasons[result.reason])
+    warn_if_doubtful(selection, depth + 1)
+    warn_if_unconverged(result, depth + 1)
     return result if selection is None else replace(result, selection=selection)
 
 

@@ -3,10 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from opsolve.core import vectors
-from opsolve.core.dottest import random_vector, verify_adjoints
+from opsolve.core.dottest import probe, verify_adjoints
 from opsolve.core.operator import Operator
 from opsolve.kernels.jit import Array
 from opsolve.solving.choice import Choice
@@ -49,15 +47,15 @@ def users_choice(
     return None
 
 
-def _random(operator: Operator, seed: int) -> Array:
+def _random(operator: Operator, seed: int, side: int = 1) -> Array:
     is_complex = operator.dtype.kind == "c" or operator._real_linear
-    return random_vector(np.random.default_rng(seed), operator.shape[1], is_complex)
+    return probe(operator.shape[side], is_complex, seed)
 
 
-def jitter(back: Operator, M: Operator | None) -> float:
-    """The rounding error of `M @ back` on a unit vector."""
-    v = _random(back, 0)
-    noise = vectors.axpby(-3, back._apply_flat(v), 1, back._apply_flat(3 * v))
+def jitter(B: Operator, M: Operator | None, adjoint: bool = False) -> float:
+    """The rounding error of `M @ B`, or of `M @ B.H`, on a unit vector."""
+    v = _random(B, 0, not adjoint)
+    noise = vectors.axpby(-3, B._apply_flat(v, adjoint), 1, B._apply_flat(3 * v, adjoint))
     return vectors.ratio(
         vectors.norm(noise if M is None else M._apply_flat(noise)), 3 * vectors.norm(v)
     )

@@ -27,9 +27,9 @@ class Nonlinear:
     def split(cls, regularizer: Any, bounds: Any, loss: Any) -> "tuple[Any, Nonlinear | None]":
         """The first solve's regulariser, and the rest if there is any."""
         reweighted = regularizer if isinstance(regularizer, Reweighted) else None
-        rest = cls(bounds, as_loss(loss), reweighted)
-        is_plain = bounds is None and rest.loss is None and reweighted is None
-        return reweighted.start if reweighted else regularizer, None if is_plain else rest
+        if (loss := as_loss(loss)) is bounds is reweighted is None:
+            return regularizer, None
+        return reweighted.start if reweighted else regularizer, cls(bounds, loss, reweighted)
 
     def steps(
         self, request: Any, on_grid: Callable[..., Operator]
@@ -64,11 +64,10 @@ class Nonlinear:
         sides = map(Bounds, *map(each, bounds)) if bounds else each(None)
         columns = list(map(Column, each(data), sides, each(request.x0)))
         first = problems(request.G)
-        single = np.finfo(request.dtype).bits == 32 or first[0].objective.unit > 1e-10
         scheme = Scheme(
             columns, first, self.loss, *((rule, reweighted.rounds) if reweighted else ())
         )
-        run = scheme.steps(request.tol or (1e-4 if single else 1e-6), request.controls, stacked)
+        run = scheme.steps(request.tol_for(first[0]), request.controls, stacked)
 
         def joined() -> Generator[State, None, Result]:
             results = yield from run

@@ -9,12 +9,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from opsolve.core import algebra, team, vectors
-from opsolve.core.checks import Shape, as_amount, as_choice, as_count, as_finite, broadcast
+from opsolve.core.checks import (
+    Shape,
+    as_amount,
+    as_choice,
+    as_count,
+    as_finite,
+    as_weights,
+    broadcast,
+)
 from opsolve.core.foreign import asoperator
 from opsolve.core.operator import Operator
 from opsolve.kernels.jit import Array
 from opsolve.selection.rules import Rule, as_rule
-from opsolve.selection.subject import as_weights
 from opsolve.solvers.driver import Controls
 from opsolve.solvers.result import Result, State
 from opsolve.solving.choice import Choice
@@ -63,22 +70,25 @@ class Request:
         """Set the problem up, and return the solve for `driver.finished` or a loop to run."""
         if self.nonlinear:
             return self.nonlinear.steps(self, on_grid)
-        G, prior, x0, choice = self.G, self.prior, self.x0, self.preconditioner
-        if self.lam == 0 and isinstance(G, algebra.Identity):
+        plain, x0, choice = self, self.x0, self.preconditioner
+        if self.lam == 0 and isinstance(self.G, algebra.Identity):
             # Started at the prior, an iteration without a user's M reaches the nearest best fit.
-            G, prior, x0 = None, None, prior
             if choice is not None and choice.M is not None:
                 choice = Choice(note="with lam=0, a given preconditioner could change the answer")
+            plain, x0 = replace(self, G=None, prior=None, preconditioner=choice), self.prior
         if x0 is not None:
             # With nothing to fit the answer is zero, which no iteration reaches in relative terms.
             needed = self.data.any(axis=tuple(range(len(self.A.out_shape))))
             if self.prior is not None:
                 needed = needed | self.prior.any(axis=tuple(range(len(self.A.in_shape))))
             x0 = x0 * team.current().greatest(np.asarray(needed, float))
-        problem = replace(self, G=G, prior=prior, preconditioner=choice).problem()
-        single = np.finfo(self.dtype).bits == 32 or problem.objective.unit > 1e-10
-        tol = self.tol or (1e-4 if single else 1e-6)
-        return problem.steps(self.data, tol, self.controls, x0, dtype=self.dtype)
+        problem = plain.problem()
+        return problem.steps(self.data, self.tol_for(problem), self.controls, x0, dtype=self.dtype)
+
+    def tol_for(self, problem: Problem) -> float:
+        """The tol asked for, or the default for the precision of the data and the operators."""
+        single = self.dtype.char in "fF" or problem.objective.unit > 1e-10
+        return self.tol or (1e-4 if single else 1e-6)
 
 
 def as_request(
@@ -130,13 +140,13 @@ def as_request(
     method = as_choice(method, "method", METHODS)
     choice = users_choice(preconditioner, postconditioner, method, stop)
     things: tuple = data, A, G, prior, x0, choice and choice.M
-    least = np.complex64 if any(np.iscomplexobj(thing) for thing in things) else np.float32
-    work = np.result_type(float, least)
+    is_complex = "c" in [thing.dtype.kind for thing in things if thing is not None]
+    work = complex if is_complex else float
     data, prior, x0, kept = (
         data.astype(work, copy=False),
         None if prior is None else prior.astype(work, copy=False),
         None if x0 is None else x0.astype(work, copy=False),
-        np.result_type(data, least),
+        np.promote_types(data.dtype, np.complex64) if is_complex else data.dtype,
     )
     tol = None if tol is None else as_amount(tol, "tol", positive=True)
     controls = as_controls(maxiter, callback, progress, steps)
