@@ -96,7 +96,7 @@ def test_auto_sketches_tall_problems_and_keeps_the_least_norm(method, lam):
     A = rng.random((4000, 100)) * np.logspace(0, 2, 100)
     A[:, 0], A[:, 1], A[:, 2] = 0, A[:, 90], np.eye(1, 4000)
     data, weights, x0 = rng.normal(size=(4000, 3)), rng.random(4000), rng.normal(size=(100, 3))
-    result = ops.solve(A, data, lam=lam, weights=weights, x0=x0, method=method)
+    result = ops.solve(A, data, lam=lam, weights=weights, x0=x0, method=method, maxiter=99)
     assert result.preconditioner == "sketch" and result.iterations < 20
     assert error(result.x, reference(A, data, None, lam, weights, x0=x0)) < 1e-6
 
@@ -143,6 +143,6 @@ def test_the_sketch_sees_the_rank_of_a_single_precision_matrix(form):
 def test_the_sketch_of_a_barely_tall_or_zero_matrix():
     rng = np.random.default_rng(0)
     A, data = with_spectrum(rng, 1000, 250, np.logspace(0, -4, 250)), rng.normal(size=1000)
-    result = ops.solve(A, data)
+    result = ops.solve(A, data, method="cgls")
     assert result.preconditioner == "sketch" and error(result.x, np.linalg.lstsq(A, data)[0]) < 1e-6
     assert not ops.solve(0 * A, data).x.any()

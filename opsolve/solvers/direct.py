@@ -1,6 +1,7 @@
 """Small problems as dense matrices, and their pseudo-inverses by the SVD."""
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +12,7 @@ from opsolve.core.operator import Operator
 from opsolve.kernels.jit import Array
 
 _EPS = float(np.finfo(float).eps)
+_PIECE = 2**15  # Entries that are transposed at a time, within the cache.
 _LEAST_QR = 4000  # From this many entries, a QR before the SVD of a tall matrix pays.
 
 
@@ -86,6 +88,23 @@ class Householder:
             return self.rotate(v.real, adjoint) + 1j * self.rotate(v.imag, adjoint)
         how = "N" if not adjoint else "T" if is_real else "C"
         return self._multiply(self._reflections, self._factors, v, trans=how)[0] if v.size else v
+
+
+def streamed_triangle(top: Array, read: Callable[[slice], Array], height: int) -> Array:
+    """The R of a triangle stacked on `height` more rows, which are read a few at a time."""
+    n = len(top)
+    # Blocks are tall, so that the triangle on top of each adds little work.
+    blocks = -(-height // max(6 * n, 2 * _PIECE // n))
+    step, piece = -(-height // blocks), max(_PIECE // n, 64)
+    stack = np.empty((n + step, n), top.dtype, order="F")
+    for start in range(0, height, step):
+        stop = min(start + step, height)
+        stack[:n], stack[n + stop - start :] = top, 0
+        for first in range(start, stop, piece):
+            rows = slice(first, min(first + piece, stop))
+            stack[n + first - start : n + rows.stop - start] = read(rows)
+        top = Householder(stack, overwrite=True).triangle
+    return np.asfortranarray(top)
 
 
 class Pseudoinverse:
