@@ -72,7 +72,8 @@ class Objective:
     def first(self, data: Array, x0: Array | None, centre: float) -> Array:
         """A new starting x on the grid."""
         shape = self.A.in_shape + data.shape[len(self.A.out_shape) :]
-        x = vectors.copy(np.broadcast_to(centre if x0 is None else x0, shape), data.dtype)
+        x = vectors.allocate(shape, data.dtype)
+        x[...] = centre if x0 is None else x0
         if self.exact and self.picks is not None:
             self.interpolate(data, x)
         return x

@@ -17,7 +17,7 @@ from opsolve.solvers import driver, methods
 from opsolve.solvers.driver import Controls, Outcome
 from opsolve.solvers.result import Result, State, summarised
 from opsolve.solvers.stopping import LEEWAY, Goal, Verdict
-from opsolve.solving import dense, given
+from opsolve.solving import dense, given, qr
 from opsolve.solving.choice import Choice, choose
 from opsolve.solving.grids import GridPlan
 from opsolve.solving.objective import Objective, Start
@@ -102,6 +102,15 @@ class Problem:
 
         def run() -> Generator[State, None, Result]:
             why, limited = note, controls
+            if free and not self.grid and (patience := qr.patience(self.objective)) is not None:
+                if patience:
+                    brief = replace(controls, maxiter=patience)
+                    result = yield from self._iterative(data, x0, centre, goal, brief, kept)
+                    if result.converged:
+                        return result
+                if found := self._qr.solve(data, x0, centre, goal):
+                    x, choice = found[0].astype(kept, copy=False), Choice(note="A is dense")
+                    return self._result(x, found[1], tol, "qr", choice)
             if why is None:
                 resort = free and not self.grid and self._work <= dense.AFFORDABLE
                 if resort:  # Iterate only for about as long as the SVD would take.
@@ -149,13 +158,18 @@ class Problem:
         return dense.DensePlan(self.objective)
 
     @cached_property
+    def _qr(self) -> qr.QRPlan:
+        return qr.QRPlan(self.objective)
+
+    @cached_property
     def _choice(self) -> Choice:
         """The preconditioner, other than multigrid."""
         choice = self._asked or choose(self.objective, self._plan.note if self._plan else "")
         if isinstance(choice, given.Shortcut) and not choice.S._made_for(self.objective):
             choice = Choice(choice.M, choice.name, choice.note)
         if choice.M is None:
-            return replace(choice, least=self.objective.least)
+            least = self.objective.least
+            return replace(choice, least=least) if least else choice
         if self.objective.exact and self.objective.picks is not None:
             unknown = Mask(~self.objective.picks.known)
             return replace(choice, M=unknown @ choice.M @ unknown)
@@ -288,7 +302,7 @@ def _aim(goal: Goal, choice: Choice, method: str, start: Start) -> Goal:
 
     def measured() -> float:
         if not jitter:
-            jitter.append(given.jitter(start.operator if method == "cg" else start.operator.H, M))
+            jitter.append(given.jitter(start.operator, M, adjoint=method != "cg"))
         return jitter[0]
 
     return Goal(
@@ -309,10 +323,9 @@ def _run(
 ) -> Generator[State, None, tuple[Array, Outcome]]:
     x, residual = start.x, start.residual
     # Squares of very large or small data would leave float64's range.
-    exponents = np.frexp(vectors.largest(residual))[1]
-    unit = 1.0
-    if rescaled := bool((np.abs(exponents) > 100).any()):
-        unit = np.ldexp(0.5, exponents)
+    peak, unit = vectors.largest(residual), 1.0
+    if rescaled := vectors.anywhere((peak > 2.0**100) | ((peak < 2.0**-100) & (peak > 0))):
+        unit = np.ldexp(0.5, np.frexp(peak)[1])
         x, residual = x / unit, residual / unit
         goal = replace(goal, span=goal.span and goal.span / float(unit))
 
