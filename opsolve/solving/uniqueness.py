@@ -2,16 +2,17 @@
 
 Multigrid runs only on equations known to be nonsingular. Cells that no datum reaches are left
 out, and null vectors that are low polynomials are pinned during the solve and removed after it.
-Where structure proves nothing, a trial solve with a known answer decides.
+Where structure proves nothing, a trial solve with a known answer decides, and shows where to look
+for null vectors that few cells hold, which are pinned too.
 """
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, product
+from typing import Any
 
 import numpy as np
-import scipy.linalg
 
 from opsolve.core import team, vectors
 from opsolve.core.checks import Shape
@@ -21,9 +22,10 @@ from opsolve.preconditioners.multigrid.equations import GridEquations
 from opsolve.preconditioners.multigrid.terms import Terms
 from opsolve.solvers import methods
 from opsolve.solvers.stopping import Spectrum
+from opsolve.solving import slack
 from opsolve.solving.objective import Objective
 
-_TRIAL_STEPS = 400
+_FIRST_STEPS, _TRIAL_STEPS = 40, 400
 _TRIAL_ERROR = 1e-4
 
 
@@ -35,7 +37,8 @@ class Setup:
     proven: bool  # Whether that is certain to be enough.
     unreached: Array | None = None
     pinned: Array | None = None
-    null_basis: Array | None = None  # Orthonormal columns.
+    null_basis: Any = None  # Orthonormal columns, dense or sparse.
+    weakest: float | None = None  # The cycle's least eigenvalue, if a trial has found it.
 
 
 def nonsingular(objective: Objective, terms: Terms) -> Setup:
@@ -62,7 +65,7 @@ def nonsingular(objective: Objective, terms: Terms) -> Setup:
         if basis is None:
             return Setup(equations(), True)
         pinned = np.zeros(G.in_shape, bool)
-        pinned.flat[scipy.linalg.qr(basis.T, mode="r", pivoting=True)[1][: basis.shape[1]]] = True
+        pinned.flat[slack.pivots(basis)] = True
         return Setup(equations(pinned), True, pinned=pinned, null_basis=basis)
     constant = tuple(axis for axis, degree in enumerate(degrees) if degree == 0)
     fixed = picks.known if picks else np.zeros(G.in_shape, bool)
@@ -115,8 +118,50 @@ def _polynomial_null_space(objective: Objective, G: Operator, degrees: Shape) ->
     return np.linalg.qr(null)[0] if null.size else None
 
 
-def trial(active: Array, pack: Callable[[Array], Array], N: Operator, M: Operator) -> float | None:
-    """The least eigenvalue of M N, from a solve that gets a random vector back.
+def tried(setup: Setup, objective: Objective, cycle: Operator | None) -> Setup:
+    """The set-up with `weakest`, if a trial finds it nonsingular once any slack cells are pinned.
+
+    `cycle` is the preconditioner on whole grids, if it is more than one chart's multigrid.
+    """
+    equations, active = setup.equations, setup.equations.active
+    if cycle is not None:
+        N = objective.B.H @ objective.B
+        return replace(setup, weakest=_trial(active, np.ravel, N, cycle, _TRIAL_STEPS)[0])
+
+    def run(equations: GridEquations, steps: int) -> tuple[float | None, Array]:
+        (chart,) = equations.charts
+        return _trial(equations.active, chart.packing.forward, chart.matrix, chart.multigrid, steps)
+
+    if team.current().size == 1 and not setup.proven:
+        (weakest, left), (chart,) = run(equations, _FIRST_STEPS), equations.charts
+        if weakest is not None:
+            return replace(setup, weakest=weakest)
+        region = np.abs(chart.packing.adjoint(left)) > _TRIAL_ERROR
+        fits = 0 < np.count_nonzero(region) <= slack.MOST_CELLS[min(active.ndim, 3) - 1]
+        if fits and (found := slack.null_vectors(chart, region)) and _unseen(objective, found[0]):
+            pinned = np.zeros(active.shape, bool)
+            pinned.flat[found[1]] = True
+            equations = GridEquations(equations.terms, active & ~pinned)
+            setup = replace(setup, equations=equations, pinned=pinned, null_basis=found[0])
+    return replace(setup, weakest=run(equations, _TRIAL_STEPS)[0])
+
+
+def _unseen(objective: Objective, basis: Any) -> bool:
+    """Whether A and G confirm null vectors; in their squares, a very smooth one passes too."""
+    rng = np.random.default_rng(0)
+    null = basis @ rng.normal(size=basis.shape[1])
+    rough = vectors.norm(null) / math.sqrt(len(null)) * rng.normal(size=len(null))
+    assert objective.G is not None
+    return all(
+        vectors.norm(term.matvec(null)) <= 1e-10 * vectors.norm(term.matvec(rough))
+        for term in (objective.fit, objective.G)
+    )
+
+
+def _trial(
+    active: Array, pack: Callable[[Array], Array], N: Operator, M: Operator, limit: int
+) -> tuple[float | None, Array]:
+    """The least eigenvalue of M N, from a solve that gets a random vector back; and its error.
 
     None if it does not, since a part in a null space never returns.
     """
@@ -127,15 +172,20 @@ def trial(active: Array, pack: Callable[[Array], Array], N: Operator, M: Operato
     del pattern
     steps, spectrum = methods.cg(N, -N._apply_flat(x), M, x, 1.0), Spectrum()
     if not next(steps).gradient > 0:
-        return None if vectors.largest(x) else math.inf
-    for step in islice(steps, _TRIAL_STEPS):
+        return None if vectors.largest(x) else math.inf, x
+    for step in islice(steps, limit):
         if not step.rho > 0:
             break
         spectrum.extend(step.rho, step.theta)
         if vectors.largest(x) < _TRIAL_ERROR:
             spectrum.refresh()
-            return spectrum.low**2
+            return spectrum.low**2, x
         if step.z is None or not vectors.largest(step.z) > 1e-13:
             break
         del step
-    return None
+    return None, x
+
+
+def trial(active: Array, pack: Callable[[Array], Array], N: Operator, M: Operator) -> float | None:
+    """`_trial` at full length."""
+    return _trial(active, pack, N, M, _TRIAL_STEPS)[0]
