@@ -16,7 +16,8 @@ from PIL import Image
 from scipy import ndimage
 
 import opsolve as ops
-from opsolve.files import filling, masks, read
+from opsolve.files import filling, limits, masks, read
+from opsolve.inpainting import mosaic
 from opsolve.inpainting.regularizers import NAMED
 from tests.commands import HOLE, SHAPE, fill, folder, noise, refusal, run, write_png  # noqa: F401
 
@@ -106,6 +107,17 @@ def test_strokes_of_every_colour_count(ground, apart):
         found = masks.marked(read("m.jpg")) ^ (ground == "white")
         assert found[ndimage.binary_erosion(strokes)].all()
         assert not found[~ndimage.binary_dilation(strokes, iterations=3)].any()
+
+
+@pytest.mark.filterwarnings("ignore::opsolve.SelectionWarning")
+def test_lam_auto_is_allowed_the_memory_of_its_tiles(monkeypatch):
+    assert 2.7e9 < limits.memory_needed(12_000_000, 3, 1, {"lam": "auto"}) < 3.3e9
+    monkeypatch.setattr(mosaic, "VALUES", 2**17)
+    np.save("b.npy", noise(shape=(700, 700)))
+    np.save("sparse.npy", noise(shape=(700, 700)) > 2)
+    line = "b.npy --lam auto --max-memory 0.15 -o c.npy"
+    assert "too large" in refusal(f"{line} --mask sparse.npy")
+    assert fill(line)["lam"] > 0
 
 
 def test_a_soft_edge_is_cut_at_half():

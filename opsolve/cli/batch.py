@@ -17,6 +17,7 @@ from opsolve.files import FileError, Picture, atomic, parts, read, sidecars, wri
 from opsolve.files.filling import Fill, Filler
 from opsolve.files.formats import format_of
 from opsolve.files.gaps import Selection
+from opsolve.files.limits import size_limit
 from opsolve.inpainting.pixels import channel_axis_of
 from opsolve.kernels.jit import Array
 from opsolve.kernels.notice import notice
@@ -83,6 +84,10 @@ class Batch:
         write, notes = writer(picture, job.output)
         notes = [*picture.notes, *notes, *sidecars.notes(picture, job.source, job.output)]
         gaps = self.selection.gaps(picture)
+        if self.filler.options.get("lam") == "auto":  # The fewer are known, the more are searched.
+            known, pixels = (~(gaps.missing | gaps.ignore)).all(-1).sum(), picture.pixels
+            admit = size_limit(self.max_memory, self.filler.options, known)
+            admit(picture.grid, pixels.shape[-1], pixels.itemsize, parts=True)
         fill = self.filler.fill(picture, gaps)
         record |= report.measure(fill, gaps) | {"regularizer": self.regularizer, "notes": notes}
         if fill.result and not fill.result.converged:

@@ -7,6 +7,7 @@ import psutil
 
 from opsolve.core import team
 from opsolve.files.picture import FileError, size_of
+from opsolve.inpainting import mosaic
 from opsolve.inpainting.regularizers import ADAPTIVE
 
 SOLVE_BYTES = 130  # For each pixel; the bands are solved one after another.
@@ -20,23 +21,27 @@ class Admit(Protocol):
         """Refuse a picture, or give this member's rows. `parts` says that it reads only those."""
 
 
-def memory_needed(pixels: int, bands: int, itemsize: int) -> int:
-    """The bytes that filling takes at most."""
-    return pixels * (SOLVE_BYTES + bands * (SAMPLE_COPIES * itemsize + SAMPLE_EXTRA))
-
-
-def further_bytes(options: dict[str, Any], bands: int) -> int:
-    """What these options of `Inpainter` add for each pixel: they hold all the bands together."""
+def memory_needed(
+    pixels: int, bands: int, itemsize: int, options: dict[str, Any], known: float = math.inf
+) -> float:
+    """The bytes that filling takes at most, with these options of `Inpainter`."""
+    needed: float = pixels * (SOLVE_BYTES + bands * (SAMPLE_COPIES * itemsize + SAMPLE_EXTRA))
     in_rounds = options.get("regularizer") in ADAPTIVE or "bounds" in options
-    in_rounds = in_rounds or options.get("loss") == "huber"
-    return (500 + 80 * bands) * in_rounds + 220 * bands * (options.get("lam") == "auto")
+    if in_rounds or options.get("loss") == "huber":
+        needed += pixels * (500 + 80 * bands)
+    if options.get("lam") == "auto":
+        judged = mosaic.searched(pixels, bands, known) if team.current().size == 1 else pixels
+        needed += pixels * (25 + 12 * bands) + judged * (300 + 60 * bands)
+    return needed
 
 
 def _rounded(gigabytes: float) -> str:
     return f"{gigabytes:,.1f}" if gigabytes >= 1 else f"{gigabytes:.2g}"
 
 
-def size_limit(gigabytes: float | None = None, options: dict[str, Any] | None = None) -> Admit:
+def size_limit(
+    gigabytes: float | None = None, options: dict[str, Any] | None = None, known: float = math.inf
+) -> Admit:
     """A check of (grid, bands, itemsize) against this much memory, by default the machine's."""
     limit = psutil.virtual_memory().total / 1e9 if gigabytes is None else gigabytes
 
@@ -44,8 +49,8 @@ def size_limit(gigabytes: float | None = None, options: dict[str, Any] | None = 
         members, row = team.current(), math.prod(grid[1:])
         if not grid[0] * row * bands:
             raise FileError("has no pixels")
-        share, further = -(-grid[0] // members.size) * row, further_bytes(options or {}, bands)
-        needed = (memory_needed(share, bands, itemsize) + share * further) / 1e9
+        share = -(-grid[0] // members.size) * row
+        needed = memory_needed(share, bands, itemsize, options or {}, known) / 1e9
         if members.size > 1 and not parts:
             needed += grid[0] * row * bands * itemsize * SAMPLE_COPIES / 1e9
         if needed > limit:

@@ -15,11 +15,20 @@ _TILES, _NARROWEST = 100, 24
 _WORTHWHILE = 1.5  # Up to this many times the mosaic's size, the whole image is used.
 
 
+def _share(pixels: int, planes: int, known: float) -> float:
+    cells = max(VALUES / max(planes, 2), _FEWEST_CELLS)
+    return max(cells / pixels, _FEWEST_KNOWN / max(known, 1))
+
+
+def searched(pixels: int, planes: int, known: float) -> float:
+    """About how many of an image's pixels its mosaic has at most, if so many are known."""
+    return pixels * min(_WORTHWHILE * _share(pixels, planes, known), 1)
+
+
 def mosaic(planes: list[Plane]) -> list[Plane]:
     """The planes' tiles, side by side, with ignored seams; or the planes, if that saves little."""
-    shape, known = planes[0].known.shape, _fewest_known(planes)
-    cells = max(VALUES / max(len(planes), 2), _FEWEST_CELLS)
-    share = max(cells / math.prod(shape), _FEWEST_KNOWN / max(known, 1))
+    shape = planes[0].known.shape
+    share = _share(math.prod(shape), len(planes), _fewest_known(planes))
     while _WORTHWHILE * share < 1:
         picks = _picks(shape, share)
         box, seams = np.ix_(*picks), np.zeros([len(indices) for indices in picks], bool)
