@@ -316,6 +316,12 @@ def leave_early():
     mpi.solve(slab, ops.Identity(slab.shape), np.ones(slab.shape))
 
 
+def leave_in_a_callback():
+    slab = mpi.Slab((40, 10))
+    callback = sys.exit if WORLD.rank == 1 else None
+    mpi.solve(slab, ops.Identity(slab.shape), np.ones(slab.shape), callback=callback)
+
+
 def fail_on_one_rank():
     slab = mpi.Slab((40, 10))
     mpi.solve(slab, ops.Identity(slab.shape), np.full(slab.shape, [1, np.nan, 1][WORLD.rank]))

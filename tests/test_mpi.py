@@ -99,6 +99,8 @@ def test_a_killed_rank_ends_the_job_and_leaves_the_old_output(moment):
     assert sorted(path.name for path in Path().glob("[!.]*")) == [
         *("a.npy", "b.npy", "hole.npy", "killed")
     ]
+    fill("a.npy -o b.npy --overwrite")
+    assert not list(Path().glob(".*"))
 
 
 def test_the_manuals_program_runs():
@@ -112,17 +114,16 @@ def test_the_manuals_program_runs():
 
 @pytest.mark.parametrize(
     ("program", "words"),
-    [("fail_on_one_rank", "rank 1 failed: data contains NaN"), ("fail_outside", "rank 2 failed")],
+    [
+        ("fail_on_one_rank", "rank 1 failed: data contains NaN"),
+        ("fail_outside", "rank 2 failed"),
+        ("leave_early", "rank 1 exited"),
+        ("leave_in_a_callback", "rank 1 failed: SystemExit"),
+    ],
 )
 def test_one_failing_rank_ends_the_job_with_one_message(program, words):
     job = launch(3, "tests.mpi_checks", program)
     assert job.returncode != 0
     assert words in job.stderr
-    assert job.stderr.count("failed") == 1
+    assert job.stderr.count("opsolve: ") == 1
     assert "Traceback" not in job.stderr
-
-
-def test_the_manuals_launch_ends_the_job_when_one_rank_exits():
-    assert "python -m mpi4py program.py" in (ROOT / "docs" / "mpi.md").read_text("utf-8")
-    job = launch(2, "mpi4py", "-m", "tests.mpi_checks", "leave_early")
-    assert job.returncode != 0

@@ -141,4 +141,5 @@ def inpaint(
             Filler(**options, progress=False if quiet else process.progress),
             *(options["regularizer"], channel_axis, max_memory, overwrite, as_json, quiet, process),
         )
-        sys.exit(batch.run(work))
+        code = batch.run(work)
+    sys.exit(code)

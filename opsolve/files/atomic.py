@@ -1,12 +1,17 @@
 """Writing a file whole or not at all."""
 
 import os
+import re
 import secrets
 import shutil
+import socket
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
+
+import psutil
 
 from opsolve.files.picture import FileError
 
@@ -24,11 +29,25 @@ def check_writable(path: Path, overwrite: bool) -> None:
         raise FileError(f"cannot write {path}: {error.strerror}") from error
 
 
+@cache
+def _stem_in(folder: Path) -> str:
+    """How this machine's temporary names begin. Those that killed processes left are removed."""
+    start = f".opsolve-{socket.gethostname()}-"
+    for path in folder.glob(".opsolve-*"):
+        owner = re.fullmatch(rf"{re.escape(start)}(\d+)-[0-9a-f]{{16}}\.\w+", path.name)
+        if owner and not psutil.pid_exists(int(owner[1])):
+            with suppress(OSError):  # It may be another user's.
+                path.unlink()
+    return start
+
+
 @contextmanager
 def replacing(path: Path, overwrite: bool) -> Iterator[Path]:
     """A name beside the path, to write and have renamed. A failure leaves the folder as it was."""
     target = path.resolve()
-    partial = target.with_name(f".opsolve-{secrets.token_hex(8)}.partial")
+    partial = target.with_name(
+        f"{_stem_in(target.parent)}{os.getpid()}-{secrets.token_hex(8)}.partial"
+    )
     try:
         partial.touch(exist_ok=False)
         yield partial

@@ -16,11 +16,10 @@ from mpi4py import MPI
 
 from opsolve.core import team
 from opsolve.inpainting import UnfilledWarning
-from opsolve.mpi.ranks import Ranks, everyone
+from opsolve.mpi.ranks import PATIENCE, Ranks, abort, everyone
 from opsolve.selection.record import SelectionWarning
 from opsolve.solvers.result import ConvergenceWarning
 
-_PATIENCE = 2.0  # Seconds for the other ranks to fail too.
 _NOTICE = 1  # The tag of the message that says so.
 
 
@@ -29,17 +28,15 @@ def _settle(error: BaseException, members: Ranks) -> None:
     others = [rank for rank in range(members.size) if rank != members.rank]
     sent = [members.comm.Isend(b"", rank, _NOTICE) for rank in others]
     awaited = {rank: members.comm.Irecv(bytearray(), rank, _NOTICE) for rank in others}
-    end = time.monotonic() + _PATIENCE
+    end = time.monotonic() + PATIENCE
     while time.monotonic() < end:
         if MPI.Request.Testall([*sent, *awaited.values()]):
             return
         time.sleep(0.002)
     if any(request.Test() for rank, request in awaited.items() if rank < members.rank):
-        time.sleep(5 * _PATIENCE)  # A lower rank speaks for all.
+        time.sleep(5 * PATIENCE)  # A lower rank speaks for all.
     what = str(error) if isinstance(error, ValueError | OSError) else repr(error)
-    print(f"opsolve: rank {MPI.COMM_WORLD.rank} failed: {what}", file=sys.stderr, flush=True)
-    time.sleep(0.1)  # The launcher drops output that is still in its pipes.
-    MPI.COMM_WORLD.Abort(1)
+    abort(f"rank {MPI.COMM_WORLD.rank} failed: {what}")
 
 
 @contextmanager
@@ -50,7 +47,7 @@ def together(members: Ranks) -> Iterator[None]:
             warnings.simplefilter("ignore", kind)
         try:
             yield
-        except (Exception, KeyboardInterrupt) as error:
+        except (Exception, KeyboardInterrupt, SystemExit) as error:
             _settle(error, members)
             raise
 

@@ -1,8 +1,11 @@
 """A team of MPI ranks."""
 
+import atexit
 import os
+import sys
 import time
 from collections import Counter
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -12,19 +15,42 @@ from mpi4py import MPI
 from opsolve.core.team import Messages, Team
 from opsolve.kernels import threads
 
+PATIENCE = 2.0  # Seconds for the other ranks to fail, or to leave, too.
+_FAREWELL = 2  # The tag with which a rank that exits tells the next one.
 _SPINS = 2000
+_OURS: list[Any] = []  # Communicators.
 _SUBSETS = MPI.Comm.Create_keyval()
 
 
-def wait(requests: list[Any]) -> None:
+def abort(message: str) -> None:
+    """End the whole job."""
+    print(f"opsolve: {message}", file=sys.stderr, flush=True)
+    time.sleep(0.1)  # The launcher drops output that is still in its pipes.
+    MPI.COMM_WORLD.Abort(1)
+
+
+@atexit.register
+def _leave() -> None:
+    requests, end = [], time.monotonic() + PATIENCE
+    for comm in [] if MPI.Is_finalized() else filter(None, _OURS):
+        requests.append(comm.Isend(b"", (comm.rank + 1) % comm.size, _FAREWELL))
+        requests.append(comm.Irecv(bytearray(), (comm.rank - 1) % comm.size, _FAREWELL))
+    if requests:
+        wait(requests, lambda: time.monotonic() > end)
+
+
+def wait(requests: list[Any], is_futile: Callable[[], bool] = bool) -> bool:
     """Wait without holding a core, as MPI's own polling would when ranks outnumber cores."""
     spins = 0
     while not MPI.Request.Testall(requests):
         spins += 1
         if spins < _SPINS and hasattr(os, "sched_yield"):
             os.sched_yield()
+        elif is_futile():
+            return False
         else:
             time.sleep(5e-5)
+    return True
 
 
 class Ranks(Team):
@@ -47,7 +73,9 @@ class Ranks(Team):
         return self._reduce(value, MPI.MAX)
 
     def collect(self, thing: Any) -> list[Any]:
-        wait([self.comm.Ibarrier()])
+        # Every call begins with this, and no rank that took part can have left yet.
+        if not wait([self.comm.Ibarrier()], lambda: self.comm.Iprobe(tag=_FAREWELL)):
+            abort(f"rank {(self.rank - 1) % self.size} exited while the others wait for it")
         return self.comm.allgather(thing)
 
     def gather(self, thing: Any) -> list[Any]:
@@ -65,6 +93,7 @@ def _subset(comm: Any, count: int) -> Any:
         comm.Set_attr(_SUBSETS, made := {})
     if count not in made:
         made[count] = comm.Split(0 if comm.rank < count else MPI.UNDEFINED)
+        _OURS.append(made[count])
     return made[count]
 
 
