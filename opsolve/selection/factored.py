@@ -7,13 +7,12 @@ from opsolve.core import team
 from opsolve.kernels.jit import Array
 from opsolve.selection.modes import Modes, Reduced
 from opsolve.selection.subject import Subject, squares
-from opsolve.solvers.direct import Householder, dense
+from opsolve.solvers.direct import Householder, dense, streamed_triangle
 
 # Limits on the work: where factorising beats a few solves, and where it does for a dense A.
 _SMALL, _DENSE = 5e8, 2e11
 _MOST_MODES = 1600
 _MOST_ENTRIES = 2**25  # Of a matrix that is held whole.
-_PIECE = 2**18  # Entries that are read and transposed at a time.
 
 
 class Factored:
@@ -69,23 +68,20 @@ def _reduced(subject: Subject) -> Reduced:
     if len(b) <= n:
         return Reduced(dense(subject.fit), b, 0.0)
     whole = None if _rows_at_hand(subject)[0] else dense(subject.fit)
-    used, top, rest = np.flatnonzero(subject.used), np.zeros_like(b[:n]), 0.0
-    # Blocks are tall, so that the triangle on top of each adds little work.
-    blocks = -(-len(b) // max(10 * n, _PIECE // n))
-    step, piece = -(-len(b) // blocks), max(_PIECE // n, 64)
-    stack = np.zeros((n + step, n), b.dtype, order="F")
-    for start in range(0, len(b), step):
-        stop = min(start + step, len(b))
-        for first in range(start, stop, piece):
-            rows = slice(first, min(first + piece, stop))
-            part = _rows(subject, used[rows]) if whole is None else whole[rows]
-            if whole is None and subject.roots is not None:
-                part = part * subject.roots[rows, None]
-            stack[n + first - start : n + rows.stop - start] = part
-        qr = Householder(stack[: n + stop - start], overwrite=True)
-        rotated = qr.rotate(np.vstack([top, b[start:stop]]), adjoint=True)
-        stack[:n], top, rest = qr.triangle, rotated[:n], rest + squares(rotated[n:])
-    return Reduced(qr.triangle, top, rest)
+    used = np.flatnonzero(subject.used)
+
+    def read(rows: slice) -> Array:
+        part = _rows(subject, used[rows]) if whole is None else whole[rows]
+        if whole is None and subject.roots is not None:
+            part = part * subject.roots[rows, None]
+        return np.hstack([part, b[rows]])
+
+    if subject.columns > n:  # Beside A, they would be most of the work.
+        qr = Householder(read(slice(None))[:, :n])
+        rotated = qr.rotate(b, adjoint=True)
+        return Reduced(qr.triangle, rotated[:n], squares(rotated[n:]))
+    R = streamed_triangle(np.zeros((n + subject.columns,) * 2, b.dtype), read, len(b))
+    return Reduced(R[:n, :n], R[:n, n:], squares(R[n:, n:]))
 
 
 def _rows(subject: Subject, indices: Array) -> Array:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from opsolve.core import algebra
-from opsolve.core.checks import as_amount, as_choice, as_count, as_finite
+from opsolve.core.checks import as_amount, as_choice, as_count, as_finite, as_weights
 from opsolve.core.foreign import asoperator
 from opsolve.kernels.jit import Array
 from opsolve.selection import doubts, scores, splits
@@ -19,7 +19,7 @@ from opsolve.selection.posterior import Posterior, RidgePosterior
 from opsolve.selection.record import Selection
 from opsolve.selection.scan import Measures, Scan, Score
 from opsolve.selection.steps import StepScan
-from opsolve.selection.subject import Subject, as_weights
+from opsolve.selection.subject import Subject
 
 Search = type[LamScan] | type[StepScan]
 Choice = tuple[Selection, list[Array | None]]  # With a start for each subject's final solve.

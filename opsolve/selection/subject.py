@@ -7,10 +7,8 @@ from functools import cached_property
 from typing import Protocol
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from opsolve.core import algebra, team, vectors
-from opsolve.core.checks import Shape, as_finite, broadcast
 from opsolve.core.operator import Operator
 from opsolve.kernels.jit import Array
 from opsolve.operators.pointwise import Diagonal
@@ -148,16 +146,6 @@ class Subject:
     def within(self, part: Array) -> "Subject":
         """The same problem with only these rows."""
         return replace(self, weights=part * (1.0 if self.weights is None else self.weights))
-
-
-def as_weights(weights: ArrayLike | None, shape: Shape, name: str = "weights") -> Array | None:
-    """One non-negative float64 for each row, or None."""
-    if weights is None:
-        return None
-    weights = as_finite(weights, name, real=True).astype(float)
-    if team.current().any((weights < 0).any()):
-        raise ValueError(f"{name} must not be negative")
-    return broadcast(weights, shape, name)
 
 
 def generic_vector(A: Operator) -> Array:

@@ -156,6 +156,7 @@ def _stacked(request: Request) -> tuple[Problem, Array | None]:
     if grid.unreached is not None:
         B, unseen = B @ Mask(~grid.unreached), grid.unreached.ravel()
     if (null := grid.setup.null_basis) is not None:
-        unseen = unseen | (abs(null).max(axis=1) > 1e-8 * abs(null).max())
+        sizes = abs(null).sum(axis=1)
+        unseen = unseen | (sizes > 1e-8 * sizes.max())
     choice = Choice(grid.preconditioner, clustered=grid.clustered, weakest=grid.weakest)
     return Problem(B, None, 0.0, preconditioner=choice), unseen

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from opsolve.core.checks import as_count, as_mask
+from opsolve.core.checks import as_count, as_mask, as_weights
 from opsolve.core.foreign import asoperator
 from opsolve.kernels.jit import Array
 from opsolve.operators.pointwise import per_column
 from opsolve.selection import splits
 from opsolve.selection.rules import Validation
-from opsolve.selection.subject import as_weights, generic_vector, used_rows
+from opsolve.selection.subject import generic_vector, used_rows
 from opsolve.solvers.result import Result
 from opsolve.solving.front import run
 from opsolve.solving.request import Request, as_request

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from opsolve.core import vectors
 from opsolve.core.checks import as_amount
-from opsolve.core.dottest import random_vector, verify_terms
+from opsolve.core.dottest import probe, verify_terms
 from opsolve.core.foreign import asoperator
 from opsolve.core.operator import Operator
 from opsolve.kernels.jit import Array
@@ -143,8 +143,8 @@ class Pyramid(Operator, native=True):
         if own.lam != objective.lam or own.G.shape != objective.G.shape:
             return False
         if own.G is not objective.G:
-            probe = random_vector(np.random.default_rng(0), own.G.shape[1])
-            if not np.array_equal(own.G.matvec(probe), objective.G.matvec(probe)):
+            v = probe(own.G.shape[1])
+            if not np.array_equal(own.G.matvec(v), objective.G.matvec(v)):
                 return False
         return np.array_equal(own.picks.weights, objective.picks.weights)
 
