@@ -58,8 +58,10 @@ class Matrix(Operator, native=True):
         """M x or M^T x. NumPy would first convert all of M to x's type."""
         matrix, rows = self._matrix, self.shape[transposed]
         if np.can_cast(x.dtype, matrix.dtype) or scipy.sparse.issparse(matrix) or not x.size:
-            # BLAS is quicker with the tall matrix on the right than with its transpose.
-            return np.asarray((x.T @ matrix).T if transposed else matrix @ x, x.dtype, order="C")
+            if transposed and x.size < matrix.shape[0] * 64:
+                # With few columns, BLAS is quicker with the matrix on the right.
+                return np.asarray((x.T @ matrix).T, x.dtype, order="C")
+            return np.asarray((matrix.T if transposed else matrix) @ x, x.dtype, order="C")
         if x.dtype.kind == "c" and matrix.dtype.kind != "c":
             parts = self._times(x.reshape(len(x), -1).view(x.real.dtype), transposed)
             return parts.view(x.dtype).reshape((rows, *x.shape[1:]))

@@ -1,6 +1,5 @@
 """Operators held as a real sparse matrix."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,8 +15,6 @@ from opsolve.kernels.threads import parallel
 class SparseOperator(Filling):
     """Apply `_matrix`, a real `scipy.sparse.csr_array` that no one else holds."""
 
-    _both_ways = False  # Whether to keep the transpose too, which lets the adjoint use threads.
-
     def __init__(
         self, matrix: Any, in_shape: Shape, out_shape: Shape, dtype: DTypeLike | None = None
     ) -> None:
@@ -25,15 +22,10 @@ class SparseOperator(Filling):
         self._matrix = matrix
         self._picks_entries = self._native and bool(np.diff(matrix.indptr).max(initial=0) <= 1)
 
-    @cached_property
-    def _transposed(self) -> Any:
-        return self._matrix.T.tocsr()
-
     def _fill(self, x: Array, out: Array, adjoint: bool, factor: float, add: bool) -> None:
         x, out, inner = as_reals(x, out, count := self.shape[adjoint])
-        matrix = self._transposed if adjoint and self._both_ways else self._matrix
-        rows = matrix.indptr, matrix.indices, matrix.data
-        if adjoint and not self._both_ways:
+        rows = self._matrix.indptr, self._matrix.indices, self._matrix.data
+        if adjoint:
             if not add:
                 out.fill(0)
             kernels.add_transposed(*rows, x, inner, factor, out)

@@ -2,7 +2,20 @@
 
 import numpy as np
 
-from opsolve.kernels.jit import Array, kernel
+from opsolve.kernels.jit import Array, inline, kernel
+
+
+@inline
+def _weigh_runs(
+    count: int, x: Array, w: Array, inner: int, masks: bool, factor: float, add: bool, out: Array
+) -> None:
+    for j in range(count):
+        weight, dropped = factor * w[j], masks & (w[j] == 0)
+        for k in range(inner):
+            i = np.uintp(j * inner + k)
+            value = weight * x[i]
+            value = 0 if dropped else value
+            out[i] = out[i] + value if add else value
 
 
 @kernel
@@ -25,15 +38,12 @@ def weigh(
         first = start % weights.size
         count = min(stop - start, weights.size - first)
         w, u, v = weights[first:], x[start * inner :], out[start * inner :]
-        if inner == 1:
-            for i in range(count):
-                value = 0 if masks and w[i] == 0 else factor * w[i] * u[i]
-                v[i] = v[i] + value if add else value
+        if inner == 1:  # With a constant, such as three colours, the loop vectorises.
+            _weigh_runs(count, u, w, 1, masks, factor, add, v)
+        elif inner == 3:
+            _weigh_runs(count, u, w, 3, masks, factor, add, v)
         else:
-            for j in range(count):
-                for i in range(np.uintp(j * inner), np.uintp((j + 1) * inner)):
-                    value = 0 if masks and w[j] == 0 else factor * w[j] * u[i]
-                    v[i] = v[i] + value if add else value
+            _weigh_runs(count, u, w, inner, masks, factor, add, v)
         start += count
 
 

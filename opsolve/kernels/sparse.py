@@ -2,7 +2,18 @@
 
 import numpy as np
 
-from opsolve.kernels.jit import Array, kernel
+from opsolve.kernels.jit import Array, inline, kernel
+
+
+@inline
+def _add_entry(weight: float, x: Array, source: int, inner: int, out: Array, target: int) -> None:
+    i, j = np.uintp(source * inner), np.uintp(target * inner)
+    if inner == 3:  # Colours: too few for a loop to pay.
+        for k in range(np.uintp(3)):
+            out[j + k] += weight * x[i + k]
+    else:
+        for k in range(np.uintp(inner)):
+            out[j + k] += weight * x[i + k]
 
 
 @kernel
@@ -19,7 +30,6 @@ def product(
     out: Array,
 ) -> None:
     """out = factor M x, or out += that, for rows `start` to `stop`."""
-    width = np.uintp(inner)
     if inner == 1:
         for row in range(np.uintp(start), np.uintp(stop)):
             total = 0.0
@@ -28,14 +38,10 @@ def product(
             out[row] = out[row] + factor * total if add else factor * total
         return
     for row in range(start, stop):
-        target = np.uintp(row * inner)
-        if not add:
-            for i in range(width):
-                out[target + i] = 0
+        if not add and row % 256 == start % 256:
+            out[row * inner : min(row + 256, stop) * inner] = 0
         for k in range(np.uintp(pointers[row]), np.uintp(pointers[row + 1])):
-            source, weight = np.uintp(indices[k] * inner), factor * values[k]
-            for i in range(width):
-                out[target + i] += weight * x[source + i]
+            _add_entry(factor * values[k], x, indices[k], inner, out, row)
 
 
 @kernel
@@ -51,9 +57,7 @@ def add_transposed(
                 out[np.uintp(indices[k])] += values[k] * value
             continue
         for k in range(first, last):
-            source, target = np.uintp(row * inner), np.uintp(indices[k] * inner)
-            for i in range(np.uintp(inner)):
-                out[target + i] += factor * values[k] * y[source + i]
+            _add_entry(factor * values[k], y, row, inner, out, indices[k])
 
 
 @kernel

@@ -33,8 +33,6 @@ class Incidence(SparseOperator):
     array([6.])
     """
 
-    _both_ways = True
-
     def __init__(
         self, shape: ShapeLike, edges: ArrayLike, weights: ArrayLike | None = None
     ) -> None:

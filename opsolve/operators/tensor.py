@@ -26,7 +26,8 @@ class _Along(algebra.Composite, native=True):
         # On each side, the order that brings the part's axes to the front.
         self._orders = (*axes, *others), (*placed, *left)
         self._axes, sizes = axes, part.out_shape + self._rest
-        super().__init__([part], shape, tuple(sizes[i] for i in np.argsort(self._orders[1])))
+        self._backs = [np.argsort(order).tolist() for order in self._orders]
+        super().__init__([part], shape, tuple(sizes[i] for i in self._backs[1]))
         self._picks_entries, self._injective = part._picks_entries, part._injective
         taps = self._taps()
         self._stencil = None if taps is None else TapOperator(taps, shape, self.out_shape)
@@ -36,7 +37,7 @@ class _Along(algebra.Composite, native=True):
         taps = part._taps() if len(part.in_shape) == len(part.out_shape) else None
         if taps is None or len(taps.in_shape) != len(self._axes):
             return None
-        taps, order = taps.kron(Taps.identity(self._rest)), np.argsort(self._orders[0])
+        taps, order = taps.kron(Taps.identity(self._rest)), self._backs[0]
         boxes = {name: getattr(taps, name)[:, order] for name in ("offsets", "low", "high")}
         return replace(taps, in_shape=self.in_shape, out_shape=self.out_shape, **boxes)
 
@@ -44,7 +45,7 @@ class _Along(algebra.Composite, native=True):
         if self._stencil is not None:
             return self._stencil._apply(x, adjoint)
         source, target = self._parts[0]._sides(adjoint)
-        order, back = self._orders[adjoint], np.argsort(self._orders[not adjoint]).tolist()
+        order, back = self._orders[adjoint], self._backs[not adjoint]
         rest = self._rest + x.shape[len(order) :]
         columns = _reordered(x, order).reshape((*source, math.prod(rest)))
         return _reordered(self._parts[0]._apply(columns, adjoint).reshape(target + rest), back)
