@@ -1,7 +1,8 @@
-"""The QR route for dense matrices, against NumPy and extended precision."""
+"""The QR route, against NumPy and extended precision."""
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 
 import opsolve as ops
 from tests.test_solve import error, normal, reference, with_spectrum
@@ -19,6 +20,17 @@ def test_it_minimises_the_whole_objective(shape, lam, kinds):
     pull = left.conj().T @ (weights[:, None] ** 0.5 * (data - A @ prior))
     assert result.method == "qr"
     assert error(result.x, prior + right.conj().T * (values / (values**2 + lam)) @ pull) < 1e-10
+
+
+@pytest.mark.parametrize("shape", [(400, 250, 249), (50, 400, 30)], ids=str)
+def test_any_small_problem_is_factorised_with_its_regularizer(shape):
+    rng, (m, n, k) = np.random.default_rng(0), shape
+    A, G, data = rng.normal(size=(m, n)), np.diff(np.eye(k + 1, n), axis=0), rng.normal(size=(m, 2))
+    weights, prior = rng.random(m), rng.normal(size=(n, 2))
+    options = {"regularizer": sp.csr_array(G), "lam": 2, "weights": weights, "prior": prior}
+    result = ops.solve(1j * ops.asoperator(A), data, **options)
+    assert result.method == "qr"
+    assert error(result.x, reference(1j * A, data, G, 2, weights, prior)) < 1e-10
 
 
 @pytest.mark.parametrize("shape", [(400, 50), (50, 400)], ids=str)

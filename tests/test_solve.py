@@ -288,7 +288,7 @@ def test_auto_picks_and_says_why(system):
 
 def test_auto_falls_back_on_the_svd():
     rng = np.random.default_rng(0)
-    A, exact = with_spectrum(rng, 330, 330, np.logspace(0, -6, 330)), rng.normal(size=330)
+    A, exact = with_spectrum(rng, 540, 540, np.logspace(0, -6, 540)), rng.normal(size=540)
     result = ops.solve(sp.csr_array(A), A @ exact)
     assert result.method == "svd" and "not converged" in result.note
     assert error(result.x, exact) < 1e-8

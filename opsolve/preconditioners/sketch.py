@@ -96,19 +96,16 @@ def sketched(term: Operator, rows: int, rng: np.random.Generator, mix: bool = Fa
     A term with no more rows than that is kept as it is, unless `mix` is set.
     """
     height, size = term.shape
-    if is_kept := height <= rows and not mix:
-        signs = scipy.sparse.eye_array(height, format="csr")
-    else:
-        band = rows // _COPIES
-        places = rng.integers(band, size=(height, _COPIES)) + band * np.arange(_COPIES)
-        values = (rng.integers(2, size=places.size) * 2 - 1) / math.sqrt(_COPIES)
-        starts = np.arange(0, places.size + 1, _COPIES)
-        signs = scipy.sparse.csc_array((values, places.ravel(), starts), (rows, height))
+    if height <= rows and not mix:
+        return dense(term)
+    band = rows // _COPIES
+    places = rng.integers(band, size=(height, _COPIES)) + band * np.arange(_COPIES)
+    values = (rng.integers(2, size=places.size) * 2 - 1) / math.sqrt(_COPIES)
+    starts = np.arange(0, places.size + 1, _COPIES)
+    signs = scipy.sparse.csc_array((values, places.ravel(), starts), (rows, height))
     Y = term._combine_rows(signs)
     if Y is not None and np.finfo(Y.dtype).bits >= 64:  # Coarser sums would blur the rank.
         return Y.toarray() if scipy.sparse.issparse(Y) else Y
-    if is_kept:
-        return dense(term)
     width = max(2**22 // max(height, 1), 1)
     blocks = (np.eye(size, min(width, size - k), -k) for k in range(0, size, width))
     return np.hstack([signs @ term._apply_flat(block) for block in blocks])

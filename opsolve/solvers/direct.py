@@ -13,6 +13,7 @@ from opsolve.kernels.jit import Array
 
 _EPS = float(np.finfo(float).eps)
 _PIECE = 2**15  # Entries that are transposed at a time, within the cache.
+_MOST_PRODUCT = 2e7  # Beyond this work, reading the rows beats a product with the identity.
 _LEAST_QR = 4000  # From this many entries, a QR before the SVD of a tall matrix pays.
 
 
@@ -21,6 +22,10 @@ def dense(B: Operator, over_reals: bool = False) -> Array:
     rows, columns = B.shape
     if over_reals:
         return split(B._apply_flat(joined(np.eye(2 * columns))))
+    if rows * columns * min(rows, columns) > _MOST_PRODUCT:
+        matrix = B._combine_rows(scipy.sparse.eye_array(rows, format="csr"))
+        if matrix is not None:
+            return matrix.toarray() if scipy.sparse.issparse(matrix) else matrix
     if rows < columns:
         return B._apply_flat(np.eye(rows), adjoint=True).conj().T
     return B._apply_flat(np.eye(columns))
@@ -146,7 +151,10 @@ class Pseudoinverse:
                 self._scale = equilibration(lengths, unit, tabulated)
                 matrix = matrix * self._scale
         # NumPy and SciPy each bring a BLAS, whose waiting threads slow the other's.
-        left, values, right = (scipy if self._qr else np).linalg.svd(matrix, full_matrices=False)
+        if rows < columns:  # LAPACK is quicker on a tall matrix.
+            right, values, left = (part.T for part in np.linalg.svd(matrix.T, full_matrices=False))
+        else:
+            left, values, right = (scipy if self._qr else np).linalg.svd(matrix, False)
         self._high = size or (float(values[0]) if values.size else 0.0)
         found = int(np.count_nonzero(values > cut * self._high))
         self.rank = found if keep is None else min(found, keep)

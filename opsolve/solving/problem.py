@@ -109,8 +109,8 @@ class Problem:
                     if result.converged:
                         return result
                 if found := self._qr.solve(data, x0, centre, goal):
-                    x, choice = found[0].astype(kept, copy=False), Choice(note="A is dense")
-                    return self._result(x, found[1], tol, "qr", choice)
+                    x, outcome = found[0].astype(kept, copy=False), found[1]
+                    return self._result(x, outcome, tol, "qr", Choice(note="A is dense or small"))
             if why is None:
                 resort = free and not self.grid and self._work <= dense.AFFORDABLE
                 if resort:  # Iterate only for about as long as the SVD would take.

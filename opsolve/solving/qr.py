@@ -1,4 +1,4 @@
-"""A direct route for dense matrices of clear rank, which keeps only the triangle of a QR."""
+"""A direct route for problems of clear rank, which keeps only the triangle of a QR."""
 
 import math
 
@@ -8,10 +8,11 @@ import scipy
 from opsolve.core import team, vectors
 from opsolve.core.dottest import probe
 from opsolve.kernels.jit import Array
-from opsolve.solvers.direct import equilibration, norms, streamed_triangle
+from opsolve.solvers.direct import dense, equilibration, norms, streamed_triangle
 from opsolve.solvers.driver import Outcome
 from opsolve.solvers.result import as_history
 from opsolve.solvers.stopping import Goal, Verdict
+from opsolve.solving.dense import SMALL, work
 from opsolve.solving.objective import Objective
 
 _LEAST_ENTRIES, _LONGEST_SIDE = 4000, 4096
@@ -22,15 +23,20 @@ _RANGE = 1e100  # Within this, no square leaves float64's range.
 
 def patience(objective: Objective) -> int | None:
     """How many iterations to try first, or None if the route does not suit."""
-    A, side = objective.A, min(objective.A.shape)
-    if objective.G is not None and not objective.ridge:
+    (rows, columns), side = objective.A.shape, min(objective.A.shape)
+    if objective.exact or objective.real_linear or rows * columns < _LEAST_ENTRIES:
         return None
-    if team.current().size > 1 or math.prod(A.shape) < _LEAST_ENTRIES or side > _LONGEST_SIDE:
-        return None
-    if A._entries(slice(0), slice(0)) is None or (side > _SKETCHED and A.shape[0] > 12 * side):
+    if not _is_stored(objective):
+        return 0 if work(objective) <= 5 * SMALL else None  # It takes a fifth of the SVD's time.
+    if team.current().size > 1 or side > _LONGEST_SIDE or (side > _SKETCHED and rows > 12 * side):
         return None
     # The QR costs about side / 16 iterations, and an easy problem takes a few dozen.
     return side // 16 if side > 1200 else 0
+
+
+def _is_stored(objective: Objective) -> bool:
+    is_plain = objective.G is None or objective.ridge
+    return is_plain and objective.A._entries(slice(0), slice(0)) is not None
 
 
 class QRPlan:
@@ -38,29 +44,35 @@ class QRPlan:
 
     @np.errstate(all="ignore")
     def __init__(self, objective: Objective) -> None:
-        A, self.objective = objective.A, objective
-        self._wide = wide = A.shape[0] < A.shape[1]
-        roots = None if objective.weights is None else np.sqrt(objective.weights).reshape(-1, 1)
+        A, self.objective, unit = objective.A, objective, objective.unit
+        # A ridge stays out of the matrix, so that either side of it can be factorised.
+        is_plain = objective.G is None or objective.ridge
+        self._B, self._lam = (objective.fit, objective.lam) if is_plain else (objective.B, 0.0)
+        self._wide = wide = self._B.shape[0] < self._B.shape[1]
+        whole = None if _is_stored(objective) else dense(self._B)
 
         def read(part: slice) -> Array:
             rows, columns = (slice(None), part) if wide else (part, slice(None))
-            block = A._entries(rows, columns)
+            block = A._entries(rows, columns) if whole is None else whole[rows, columns]
             assert block is not None
-            block = block if roots is None else roots[rows] * block
+            if whole is None and objective.weights is not None:
+                block = np.sqrt(objective.weights.reshape(-1, 1)[rows]) * block
             return block.conj().T if wide else block
 
-        top = math.sqrt(objective.lam) * np.eye(min(A.shape), dtype=np.result_type(A.dtype, float))
-        self._triangle = streamed_triangle(top, read, max(A.shape))
+        side, height = sorted(self._B.shape)
+        top = math.sqrt(self._lam) * np.eye(side, dtype=np.result_type(self._B.dtype, float))
+        self._triangle = streamed_triangle(top, read, height)
         lengths = norms(self._triangle)
         # A short row may be mere rounding, whereas a short column is a matter of units.
         self._lengths = (np.full_like(lengths, lengths.max()) if wide else lengths)[:, None]
         in_range = 1 / _RANGE < lengths.min() <= lengths.max() < _RANGE
-        self.usable = in_range and equilibration(lengths, tabulated=A._tabulated).all()
+        self.usable = in_range and equilibration(lengths, unit, A._tabulated).all()
         if self.usable:
             # What R makes of rounding errors in a product with the adjoint.
-            noise = self._divided(self._lengths * probe(_PROBES * len(top)).reshape(-1, _PROBES))
+            noise = self._divided(self._lengths * probe(_PROBES * side).reshape(-1, _PROBES))
             self._noise = float(norms(noise).max())
-            self.usable = norms(self._lengths * noise).max() < 1e20  # The squared condition.
+            condition = math.sqrt(norms(self._lengths * noise).max())
+            self.usable = condition < unit**-0.6  # Well short of where the SVD drops a direction.
 
     def _divided(self, v: Array) -> Array:
         return scipy.linalg.cho_solve((self._triangle, False), v, check_finite=False)
@@ -72,22 +84,22 @@ class QRPlan:
         """The solution on the grid, unless rounding could keep it from the goal."""
         if not self.usable:
             return None
-        objective, fit, lam = self.objective, self.objective.fit, self.objective.lam
+        objective, B, lam = self.objective, self._B, self._lam
         x = objective.first(data, *((objective.prior, 0.0) if lam else (x0, centre)))
-        flat, columns = objective.flat(x), (self._lengths.size, -1)
-        total: Array | float = 0.0  # Of the corrections: to x, or if wide to y, where x = A^H y.
+        flat = objective.flat(x)
+        total: Array | float = 0.0  # Of the corrections: to x, or if wide to y, where x = B^H y.
         for index in range(_CORRECTIONS):
-            misfit = objective.misfit(data, x)
+            r = objective.misfit(data, x) if lam else objective.residual(data, x)
             if not index:
-                tiny = misfit.any(axis=0) / _RANGE  # Products with a smaller x could underflow.
-            pull = misfit if self._wide else fit._apply_flat(misfit, adjoint=True)
+                tiny = r.any(axis=0) / _RANGE  # Products with a smaller x could underflow.
+            pull = r if self._wide else B._apply_flat(r, adjoint=True)
             step = np.ascontiguousarray(self._divided(pull - lam * total))
             total = total + step
             if self._wide:
-                step = fit._apply_flat(step, adjoint=True)
-                floor = norms(self._lengths * np.reshape(total, columns))
+                step = B._apply_flat(step, adjoint=True)
+                floor = norms(self._lengths * np.reshape(total, (len(r), -1)))
             else:
-                floor = self._noise * vectors.norm(misfit)
+                floor = self._noise * vectors.norm(r)
             flat += step
             errors = vectors.norm(step) + _SAFETY * goal.unit * floor + tiny
             sizes = goal.span or vectors.norm(flat) + math.ulp(0)
