@@ -85,22 +85,23 @@ class Spectral(Operator, native=True):
         self._gain = values**-0.5
 
     def forward(self, x: Array) -> Array:
-        return self._transformed(self._weighted(x), inverse=True)
+        return self.transformed(self._weighted(x), inverse=True)
 
     def adjoint(self, y: Array) -> Array:
-        return self._weighted(self._transformed(y, inverse=False))
+        return self._weighted(self.transformed(y, inverse=False))
 
     def _weighted(self, x: Array) -> Array:
         return np.multiply(x, per_column(self._gain, x), out=vectors.allocate(x.shape, x.dtype))
 
-    def _transformed(self, x: Array, inverse: bool) -> Array:
+    def transformed(self, x: Array, inverse: bool) -> Array:
+        """The coefficients of x in the transform's modes, or with `inverse` the way back."""
         options = {"axes": range(len(self.in_shape)), "norm": "ortho", "workers": get_threads()}
         if self.transform == "dct":
             return (scipy.fft.idctn if inverse else scipy.fft.dctn)(x, **options)
         if self.dtype.kind == "c":
             return (scipy.fft.ifftn if inverse else scipy.fft.fftn)(x, **options)
         if x.dtype.kind == "c":
-            return self._transformed(x.real, inverse) + 1j * self._transformed(x.imag, inverse)
+            return self.transformed(x.real, inverse) + 1j * self.transformed(x.imag, inverse)
         waves = scipy.fft.fftn(x, **options)
         return waves.real - waves.imag  # Hartley's transform: real, and its own inverse.
 

@@ -8,7 +8,7 @@ from opsolve.core import vectors
 from opsolve.kernels.jit import Array
 from opsolve.selection.modes import Modes, Reduced
 from opsolve.selection.subject import Subject
-from opsolve.solvers.methods import _bidiagonalise
+from opsolve.solvers.methods import bidiagonalise
 
 _MOST_STEPS = 400
 _EXCESS = 1e-6  # The share of itself by which the objective may exceed its minimum.
@@ -23,7 +23,7 @@ class Krylov:
 
     def __init__(self, subject: Subject, probes: Array) -> None:
         self._columns = subject.columns
-        self._run = _bidiagonalise(subject.fit, np.hstack([subject.b, probes]), None)
+        self._run = bidiagonalise(subject.fit, np.hstack([subject.b, probes]), None)
         self._steps = [next(self._run)[:2]]  # Each column's beta and alpha.
         self.data: list[Modes] = []
         self.probes: list[Modes] = []

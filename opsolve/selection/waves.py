@@ -19,11 +19,11 @@ class Waves:
 
     def __init__(self, subject: Subject, S: Spectral) -> None:
         self._S, self.floor = S, 1e3 * _LOST * subject.scale
-        flat = S._transformed(np.ones(S.in_shape, subject.b.dtype), inverse=True)
+        flat = S.transformed(np.ones(S.in_shape, subject.b.dtype), inverse=True)
         self._fit, self._penalty = (
             self._eigenvalues(term, flat) for term in (subject.fit, subject.G)
         )
-        self._pull = S._transformed(subject.fit._apply(subject.b, adjoint=True), inverse=False)
+        self._pull = S.transformed(subject.fit._apply(subject.b, adjoint=True), inverse=False)
         seen = self._fit > 0
         fit, penalty = self._fit[seen], self._penalty[seen]
         energies = (abs(self._pull) ** 2).sum(axis=-1)[seen] / fit
@@ -57,7 +57,7 @@ class Waves:
     def _eigenvalues(self, term: Operator, flat: Array) -> Array:
         """Those of term^H term, from a vector that holds one of each wave."""
         image = term._apply(term._apply(flat), adjoint=True)
-        values = self._S._transformed(image, inverse=False).real
+        values = self._S.transformed(image, inverse=False).real
         return np.where(values > _LOST * values.max(), values, 0)
 
     def refine(self, lam: float) -> None:
@@ -65,5 +65,5 @@ class Waves:
 
     def solution(self, lam: float) -> Array | None:
         gains = vectors.ratio(1.0, self._fit + lam * self._penalty)
-        x = self._S._transformed(per_column(gains, self._pull) * self._pull, inverse=True)
+        x = self._S.transformed(per_column(gains, self._pull) * self._pull, inverse=True)
         return x.reshape(-1, x.shape[-1])

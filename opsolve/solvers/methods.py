@@ -109,7 +109,7 @@ def cgls(B: Operator, r: Array, M: Operator | None, x: Array, live: Scalars) -> 
         axpby(1, z, _square(shrink), p)
 
 
-def _bidiagonalise(
+def bidiagonalise(
     B: Operator, u: Array, M: Operator | None
 ) -> Iterator[tuple[Scalars, Scalars, Array]]:
     """Golub and Kahan's beta, alpha and v, in the inner product of M's inverse.
@@ -128,7 +128,7 @@ def _bidiagonalise(
 
 def lsqr(B: Operator, r: Array, M: Operator | None, x: Array, live: Scalars) -> Iterator[Step]:
     """LSQR (Paige and Saunders): the iterates of CGLS, by bidiagonalisation."""
-    basis = _bidiagonalise(B, r, M)
+    basis = bidiagonalise(B, r, M)
     phi_bar, alpha, v = next(basis)
     rho_bar, w, carried = alpha, zeros(x.shape, x.dtype), 0.0
     yield Step(phi_bar * alpha, phi_bar, M and v, factor=phi_bar)
@@ -145,7 +145,7 @@ def lsqr(B: Operator, r: Array, M: Operator | None, x: Array, live: Scalars) -> 
 
 def lsmr(B: Operator, r: Array, M: Operator | None, x: Array, live: Scalars) -> Iterator[Step]:
     """LSMR (Fong and Saunders), under which the gradient never rises."""
-    basis = _bidiagonalise(B, r, M)
+    basis = bidiagonalise(B, r, M)
     phi_bar, alpha, v = next(basis)
     alpha_bar, zeta_bar = alpha, alpha * phi_bar
     rho, rho_bar, cos_bar, sin_bar, theta, gap = 1.0, 1.0, 1.0, 0.0, 0.0, 0.0
