@@ -5,17 +5,18 @@ FOLDER holds MNIST's IDX files, which the cases ridge, lsqr, auto and features n
 
 import sys
 import tracemalloc
+import warnings
 from functools import partial
 
 import numpy as np
 import scipy.sparse
-from sklearn.datasets import make_regression
 from sklearn.linear_model import Ridge, RidgeClassifier, RidgeClassifierCV
 from sklearn.pipeline import make_pipeline
 
 from examples.mnist import load
 from opsolve.learn import LeastSquaresClassifier, LeastSquaresRegressor, RandomFeatures
 from tests.benchmarks.harness import best_time, duration, header, heading, row, timed
+from tests.benchmarks.solvers import rested
 
 
 def gap(found, wanted):
@@ -95,19 +96,37 @@ def sparse():
         row(model, duration(seconds), peak, f"{gap(model.coef_[0], exact):.0e}")
 
 
+# Samples, features, and the decades over which the columns are scaled.
+SIZES = [(100, 10, 0), (2000, 50, 0), (2003, 499, 0), (20_000, 200, 0), (1_000_000, 20, 0)]
+SIZES += [(500, 5000, 0), (1200, 1000, 5), (1000, 3000, 5)]
+
+
 def sizes():
-    header("Samples", "Features", "Ours", "Ridge", "Weights' error")
-    for m, n in [(100, 10), (2000, 50), (2000, 500), (500, 5000), (20_000, 200), (1_000_000, 20)]:
-        X, y = make_regression(m, n, noise=10, random_state=0)
-        (ours, found), (theirs, wanted) = (
-            best_time(partial(model.fit, X, y), 0.3) for model in (LeastSquaresRegressor(), Ridge())
-        )
-        row(m, n, duration(ours), duration(theirs), f"{gap(found.coef_, wanted.coef_):.0e}")
+    """Dense features, against Cholesky on the normal matrix; the classifier has 5 classes."""
+    header("Our time (Ridge's over ours)", "Regressor", "float32", "Classifier", "Weights' error")
+    rng = np.random.default_rng(0)
+    for m, n, decades in SIZES:
+        X = rng.standard_normal((m, n))
+        y = X @ rng.standard_normal(n) + rng.standard_normal(m)
+        X *= np.logspace(0, decades, n)
+        cells, models = [], []
+        for pair, *arguments in (
+            ((LeastSquaresRegressor(), Ridge()), X, y),
+            ((LeastSquaresRegressor(), Ridge()), X.astype(np.float32), y.astype(np.float32)),
+            ((LeastSquaresClassifier(), RidgeClassifier()), X, y.argsort().argsort() * 5 // m),
+        ):
+            ours, theirs = (rested(partial(model.fit, *arguments))[0] for model in pair)
+            cells.append(f"{duration(ours)} ({theirs / ours:.1f}x)")
+            models.append(pair)
+        error = max(gap(ours.coef_, theirs.coef_) for ours, theirs in models[::2])
+        assert gap(models[1][0].coef_, models[0][1].coef_) < 1e-3
+        row(f"{m:,} x {n:,}" + f", {decades} decades" * bool(decades), *cells, f"{error:.0e}")
 
 
 CASES = {case.__name__: case for case in (ridge, lsqr, auto, features, sparse, sizes)}
 
 if __name__ == "__main__":
     heading("scikit-learn")
+    warnings.filterwarnings("ignore", module="sklearn")  # Ridge finds float32 matrices singular.
     for name in sys.argv[1:2] or ("sparse", "sizes"):
         CASES[name](*sys.argv[2:])

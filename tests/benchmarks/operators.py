@@ -2,10 +2,13 @@
 
     python -m tests.benchmarks.operators [NAME ...]
 
-Both sides allocate their results, in float64. Where a peer has options, its fastest counts.
+Both sides allocate their results. Where a peer has options, its fastest counts. We take colours as
+columns; a peer gets each as a contiguous plane, which is its fastest way.
 """
 
+import math
 import sys
+from itertools import combinations
 
 import numpy as np
 import pylops
@@ -17,156 +20,229 @@ import opsolve as ops
 from tests import cases
 from tests.benchmarks import harness
 
-SIDES = (64, 2000)  # At 2048, PyLops's strided passes are several times slower.
+# A shape, a type and any columns. At 2048, PyLops's strided passes are several times slower.
+INPUTS = {
+    "64 x 64": ((64, 64), "float64", ()),
+    "347 x 613, float32": ((347, 613), "float32", ()),
+    "601 x 403, colour": ((601, 403), "float64", (3,)),
+    "97 x 61 x 83": ((97, 61, 83), "float64", ()),
+    "2000 x 2000": ((2000, 2000), "float64", ()),
+}
 HEADLINE = ("Gradient", "Laplacian", "Sample", "Stencil")
 rng = np.random.default_rng(0)
 
 
-def convolutions(s, kernel, methods):
-    return [signal.Convolve2D(s, kernel, np.array(kernel.shape) // 2, method=m) for m in methods]
+def convolutions(s, t, kernel, methods):
+    offset, axes = np.array(kernel.shape) // 2, range(len(s))
+    return [signal.ConvolveND(s, kernel, offset, axes, method=m, dtype=t) for m in methods]
 
 
-def stencil(s):
-    kernel = rng.random((3, 3))
-    peers = convolutions(s, np.flip(kernel), ["direct", "fft"])
-    return lambda: ops.Stencil(s, kernel, "constant"), *peers
+def stencil(s, t):
+    kernel = rng.random((3,) * len(s), t)
+    peers = convolutions(s, t, np.flip(kernel), ["direct", "fft"])
+    return ops.Stencil(s, kernel, "constant"), *peers
 
 
-def convolve(s):
-    kernel = rng.random((31, 31))
-    return lambda: ops.Convolve(s, kernel, "constant"), *convolutions(s, kernel, ["fft"])
+def convolve(s, t):
+    kernel = rng.random((31, 31) if len(s) == 2 else (9, 9, 9), t)
+    return ops.Convolve(s, kernel, "constant"), *convolutions(s, t, kernel, ["fft"])
 
 
-def sample(s):
+def laplacian(s, t):
+    ones = (1,) * len(s)
+    return ops.Laplacian(s), pylops.Laplacian(s, range(len(s)), ones, ones, dtype=t)
+
+
+def sample(s, t):
     known = rng.random(s) < 0.2
-    return lambda: ops.Sample(known), pylops.Restriction(known.size, np.flatnonzero(known))
+    return ops.Sample(known), pylops.Restriction(known.size, np.flatnonzero(known), dtype=t)
 
 
-def mask(s):
+def mask(s, t):
     known = rng.random(s) < 0.2
-    return lambda: ops.Mask(known), pylops.Diagonal(known.astype(float))
+    return ops.Mask(known), pylops.Diagonal(known.astype(t), dtype=t)
 
 
-def diagonal(s):
-    w = rng.random(s)
-    return lambda: ops.Diagonal(w), pylops.Diagonal(w)
+def diagonal(s, t):
+    w = rng.random(s, t)
+    return ops.Diagonal(w), pylops.Diagonal(w, dtype=t)
 
 
-def interpolate(s):
-    points = rng.random((s[0] * s[1] // 20, 2)) * (s[0] - 1)
-    return lambda: ops.Interpolate(s, points), signal.Bilinear(points.T, s)
+def interpolate(s, t):
+    A = ops.Interpolate(s, rng.random((math.prod(s) // 20, len(s))) * np.subtract(s, 1))
+    return A, aslinearoperator(A._matrix.astype(t))
 
 
-def block_average(s):
-    line = sp.kron(sp.identity(s[0] // 4), np.full((1, 4), 0.25))
-    return lambda: ops.BlockAverage(s, 4), aslinearoperator(cases.along(s, {0: line, 1: line}))
+def block_average(s, t):
+    lines = [np.arange(n) // 4 == np.arange(-(-n // 4))[:, None] for n in s]
+    means = {k: sp.csr_array(line / line.sum(1, keepdims=True)) for k, line in enumerate(lines)}
+    return ops.BlockAverage(s, 4), aslinearoperator(cases.along(s, means).astype(t))
 
 
-def incidence(s):
-    n = s[0] * s[1]
+def graph(s, t):
+    """Edges from each cell to a later one nearby, and their matrix."""
+    n = math.prod(s)
     edges = np.stack([np.arange(n), (np.arange(n) + rng.integers(1, s[0], n)) % n], axis=1)
-    matrix = sp.csr_array((np.tile([-1.0, 1], n), edges.ravel(), 2 * np.arange(n + 1)), (n, n))
-    return lambda: ops.Incidence(n, edges), aslinearoperator(matrix)
+    values = np.tile([-1, 1], n).astype(t)
+    return edges, sp.csr_array((values, edges.ravel(), 2 * np.arange(n + 1)), (n, n))
 
 
-def directional(s):
-    v = rng.random((2, *s))
-    peer = pylops.FirstDirectionalDerivative(s, v, kind="forward")
-    return lambda: ops.DirectionalDerivative(s, v), peer
+def incidence(s, t):
+    edges, matrix = graph(s, t)
+    return ops.Incidence(s, edges), aslinearoperator(matrix)
 
 
-def hessian(s):
-    first = [pylops.FirstDerivative(s, axis, kind="forward") for axis in (0, 1)]
-    second = [pylops.SecondDerivative(s, axis) for axis in (0, 1)]
-    peer = pylops.VStack([second[0], 2**0.5 * first[0] @ first[1], second[1]])
-    return lambda: ops.Hessian(s), peer
+def directional(s, t):
+    v = rng.random((len(s), *s), t)
+    peer = pylops.FirstDirectionalDerivative(s, v, kind="forward", dtype=t)
+    return ops.DirectionalDerivative(s, v), peer
 
 
-def kron(s):
-    A, B = rng.random((2, s[0] // 8, s[0]))
-    return lambda: ops.kron(A, B), pylops.Kronecker(pylops.MatrixMult(A), pylops.MatrixMult(B))
+def hessian(s, t):
+    first = [pylops.FirstDerivative(s, axis, kind="forward", dtype=t) for axis in range(len(s))]
+    terms = {(a, a): pylops.SecondDerivative(s, a, dtype=t) for a in range(len(s))}
+    terms |= {(a, b): 2**0.5 * first[a] @ first[b] for a, b in combinations(range(len(s)), 2)}
+    return ops.Hessian(s), pylops.VStack([terms[pair] for pair in sorted(terms)], dtype=t)
 
 
-def composed(s):
-    known, w = rng.random(s) < 0.2, rng.random(s)
-    G = pylops.Diagonal(np.stack([w, w])) @ pylops.Gradient(s, kind="forward")
-    peer = pylops.VStack([pylops.Restriction(known.size, np.flatnonzero(known)), 0.1 * G])
-    return lambda: ops.stack(
-        [ops.Sample(known), 0.1 * ops.Diagonal(w, (2, *s)) @ ops.Gradient(s)]
-    ), peer
+def kron(s, t):
+    A, B = (rng.random((n // 8, n), t) for n in (math.prod(s[:-1]), s[-1]))
+    factors = pylops.MatrixMult(A, dtype=t), pylops.MatrixMult(B, dtype=t)
+    return ops.kron(A, B), pylops.Kronecker(*factors, dtype=t)
+
+
+def along(s, t):
+    A = rng.random((s[0] // 8, s[0]), t)
+    return ops.along(A, s, 0), pylops.MatrixMult(A, s[1:], dtype=t)
+
+
+def composed(s, t):
+    (A, picks), w = sample(s, t), rng.random(s, t)
+    G = pylops.Diagonal(np.stack([w] * len(s)), dtype=t) @ gradient(s, t)[1]
+    ours = ops.stack([A, 0.1 * ops.Diagonal(w, (len(s), *s)) @ ops.Gradient(s)])
+    return ours, pylops.VStack([picks, 0.1 * G], dtype=t)
+
+
+def gradient(s, t):
+    return ops.Gradient(s), pylops.Gradient(s, kind="forward", dtype=t)
+
+
+def joined(ours, theirs, arrange=list):
+    """Two diagonals, put together by each side's function."""
+
+    def build(s, t):
+        mine, peers = zip(diagonal(s, t), diagonal(s, t), strict=True)
+        return ours(arrange(mine)), theirs(arrange(peers), dtype=t)
+
+    return build
+
+
+def matrix(make):
+    return lambda s, t: (ops.asoperator(M := make(s, t)), aslinearoperator(M))
+
+
+def function(s, t):
+    n, reverse = math.prod(s), lambda v: 2 * v[::-1]
+    return ops.Function(reverse, reverse, n, n), pylops.FunctionOperator(
+        reverse, reverse, n, dtype=t
+    )
+
+
+def wavelet(s, t):
+    s = tuple(1 << round(math.log2(n)) for n in s)  # PyLops pads to a power of two.
+    return ops.Wavelet(s, level=3), signal.DWTND(s, range(len(s)), "db4", 3, dtype=t)
+
+
+def fft(s, t):
+    options = {"engine": "scipy", "dtype": np.result_type(t, 1j)}
+    peers = (signal.FFTND(s, range(len(s)), workers=n, **options) for n in (1, ops.get_threads()))
+    return ops.FFT(s), *peers
+
+
+def pad(s, t, width):
+    return pylops.Pad(np.subtract(s, 2 * width).tolist(), [(8, 8)] * len(s), dtype=t)
 
 
 CASES = {
-    "Gradient": lambda s: (lambda: ops.Gradient(s), pylops.Gradient(s, kind="forward")),
-    "Laplacian": lambda s: (lambda: ops.Laplacian(s), pylops.Laplacian(s)),
+    "Gradient": gradient,
+    "Laplacian": laplacian,
     "Sample": sample,
     "Stencil": stencil,
-    "stack": composed,
     "Hessian": hessian,
-    "Derivative": lambda s: (
-        lambda: ops.Derivative(s, 2, boundary="reflect"),
-        pylops.SecondDerivative(s),
+    "Derivative": lambda s, t: (
+        ops.Derivative(s, 2, boundary="reflect"),
+        pylops.SecondDerivative(s, dtype=t),
     ),
     "DirectionalDerivative": directional,
     "Convolve": convolve,
     "Diagonal": diagonal,
     "Mask": mask,
-    "Identity": lambda s: (lambda: ops.Identity(s), pylops.Identity(s, inplace=False)),
+    "Identity": lambda s, t: (ops.Identity(s), pylops.Identity(s, inplace=False, dtype=t)),
+    "Reshape": lambda s, t: (ops.Reshape(s, -1), pylops.Identity(s, inplace=False, dtype=t)),
+    "Zero": lambda s, t: (ops.Zero(s), pylops.Zero(s, dtype=t)),
     "Interpolate": interpolate,
     "BlockAverage": block_average,
     "Incidence": incidence,
-    "Pad": lambda s: (lambda: ops.Pad(s, 8), pylops.Pad(s, ((8, 8), (8, 8)))),
-    "Flip": lambda s: (lambda: ops.Flip(s, 1), pylops.Flip(s, 1)),
-    "Transpose": lambda s: (lambda: ops.Transpose(s), pylops.Transpose(s, (1, 0))),
-    "Sum": lambda s: (lambda: ops.Sum(s, 0), pylops.Sum(s, 0)),
-    "CumulativeSum": lambda s: (lambda: ops.CumulativeSum(s), pylops.CausalIntegration(s)),
-    "DCT": lambda s: (lambda: ops.DCT(s), signal.DCT(s), signal.DCT(s, workers=ops.get_threads())),
-    "FFT": lambda s: (
-        lambda: ops.FFT(s),
-        *(signal.FFT2D(s, engine="scipy", workers=n) for n in (1, ops.get_threads())),
-    ),
-    "Wavelet": lambda s: (lambda: ops.Wavelet(s, level=3), signal.DWT2D(s, wavelet="db4", level=3)),
+    "Pad": lambda s, t: (ops.Pad(s, 8), pad(s, t, 0)),
+    "Crop": lambda s, t: (ops.Crop(s, 8), pad(s, t, 8).H),
+    "Flip": lambda s, t: (ops.Flip(s, -1), pylops.Flip(s, dtype=t)),
+    "Transpose": lambda s, t: (ops.Transpose(s), pylops.Transpose(s, range(len(s))[::-1], t)),
+    "Sum": lambda s, t: (ops.Sum(s, 0), pylops.Sum(s, 0, dtype=t)),
+    "CumulativeSum": lambda s, t: (ops.CumulativeSum(s), pylops.CausalIntegration(s, dtype=t)),
+    "DCT": lambda s, t: (ops.DCT(s), *(signal.DCT(s, dtype=t, workers=n) for n in (1, -1))),
+    "FFT": fft,
+    "Wavelet": wavelet,
+    "Function": function,
+    "asoperator, dense": matrix(lambda s, t: rng.random((math.prod(s[:-1]), s[-1]), t)),
+    "asoperator, sparse": matrix(lambda s, t: graph(s, t)[1]),
     "kron": kron,
+    "along": along,
+    "stack": composed,
+    "hstack": joined(ops.hstack, pylops.HStack),
+    "block_diag": joined(ops.block_diag, pylops.BlockDiag),
+    "block": joined(ops.block, pylops.Block, lambda pair: [pair, pair]),
 }
 OWN_BORDER = ("Laplacian", "Derivative")  # PyLops leaves these zero at the border.
 
 
-def measure(name, side):
-    """The seconds to build ours, to apply it, and to apply the fastest peer."""
-    if name == "Wavelet":  # PyLops pads to a power of two.
-        side = 1 << (side - 1).bit_length()
-    build, *peers = CASES[name]((side, side))
-    A, budget = build(), 0.1 if side > 100 else 0.015
-    y, x = (rng.random(size).astype(A.dtype) for size in A.shape)
-    inside = np.s_[1:-1, 1:-1] if name in OWN_BORDER else ...
-    times, expected = [np.inf] * (1 + len(peers)), A @ x.reshape(A.in_shape)
+def measure(name, shape, dtype, columns):
+    """The seconds to apply ours, and the fastest peer."""
+    A, *peers = CASES[name](shape, dtype)
+    dtype = np.result_type(dtype, 1j) if A.dtype.kind == "c" else dtype
+    y, x = (rng.random((size, *columns)).astype(dtype) for size in A.shape)
+    ys, xs = (np.atleast_2d(v.T).copy() for v in (y, x))
+    inside = (slice(1, -1),) * len(shape) if name in OWN_BORDER else ...
+    expected = (A @ xs[0].reshape(A.in_shape))[inside]
     for B in peers:
-        assert np.allclose(B.matvec(x).reshape(A.out_shape)[inside], expected[inside]), name
-    del expected
+        gap = np.reshape(B.matvec(xs[0]), A.out_shape)[inside] - expected
+        assert abs(gap).max() <= 1e3 * np.finfo(dtype).eps * abs(expected).max(), name
+    del expected, gap
+
+    def run(B):
+        if not columns:
+            return B.matvec(x).size + B.rmatvec(y).size
+        if B is A:
+            return B.matmat(x).size + B.rmatmat(y).size
+        return len([B.matvec(v) for v in xs]) + len([B.rmatvec(v) for v in ys])
+
     # In turns, as the cost of fresh memory drifts.
-    for _ in range(2):
-        for i, B in enumerate((A, *peers)):
-            both = harness.best_time(lambda B=B: B.matvec(x).size + B.rmatvec(y).size, budget)
-            times[i] = min(times[i], both[0])
-    first = harness.best_time(build, 0.01)[0] if side < 100 else None
-    return first, times[0], min(times[1:])
+    budget = 0.04 if x.size > 1e6 else 0.01
+    rounds = [[harness.best_time(lambda B=B: run(B), budget)[0] for B in (A, *peers)] for _ in "ab"]
+    ours, *theirs = np.min(rounds, axis=0)
+    return ours, min(theirs)
 
 
 def main(names):
     harness.heading("pylops")
-    columns = [f"{who} {side} x {side}" for side in SIDES for who in ("opsolve", "peer", "ratio")]
-    harness.header("operator", f"build {SIDES[0]} x {SIDES[0]}", *columns)
+    harness.header("Our time (the peer's over ours)", *INPUTS)
     ratios = {}
     for name in names:
-        results = [measure(name, side) for side in SIDES]
-        cells = [harness.duration(results[0][0])]
-        for _, ours, theirs in results:
-            ratios[name] = theirs / ours
-            cells += [harness.duration(ours), harness.duration(theirs), f"{theirs / ours:.1f}x"]
-        harness.row(name, *cells)
+        times = [measure(name, *kind) for kind in INPUTS.values()]
+        ratios[name] = times[-1][1] / times[-1][0]
+        harness.row(name, *(f"{harness.duration(a)} ({b / a:.1f}x)" for a, b in times))
     if set(HEADLINE) <= set(names):
         mean = harness.geometric_mean([ratios[name] for name in HEADLINE])
-        print(f"\n{', '.join(HEADLINE)} at the larger size: {mean:.1f}x in the geometric mean")
+        print(f"\n{', '.join(HEADLINE)} at the largest size: {mean:.1f}x in the geometric mean")
 
 
 if __name__ == "__main__":
