@@ -141,6 +141,17 @@ def magnitude(typing: Any, value: Any) -> Any:
     return value(value), build
 
 
+@intrinsic(prefer_literal=True)
+def shifted(typing: Any, a: Any, b: Any, first: Any) -> Any:
+    """Return 16 lanes of a followed by b, from the constant `first` on."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        order = range(first.literal_value, first.literal_value + LANES)
+        return _shuffle(builder, arguments[0], arguments[1], order)
+
+    return a(a, b, first), build
+
+
 def _rearrangement(order: Iterable[int]) -> Callable[..., Any]:
     """Make `f(a, b)`, which picks the given lanes of a followed by b."""
     order = list(order)
@@ -157,8 +168,6 @@ def _rearrangement(order: Iterable[int]) -> Callable[..., Any]:
 
 evens = _rearrangement(range(0, 2 * LANES, 2))
 odds = _rearrangement(range(1, 2 * LANES, 2))
-next_lanes = _rearrangement(range(1, LANES + 1))
-last_two_first = _rearrangement(range(LANES - 2, 2 * LANES - 2))
 weave_low = _rearrangement(i // 2 + i % 2 * LANES for i in range(LANES))
 weave_high = _rearrangement((i + LANES) // 2 + i % 2 * LANES for i in range(LANES))
 

@@ -3,7 +3,8 @@
 A grid is rows (all axes but the last) of chunks (16 cells along the last axis). Only chunks in
 use get a slot, in row order, so work follows the area being solved for. `slots[row, column + 1]`
 is a chunk's slot, and one more row stands for everything outside the grid. Chunks without a
-slot of their own share slot `EMPTY`, which stays zero, as do its two neighbours and the last slot.
+slot of their own share slot `EMPTY`, which stays zero, as do its two neighbours and some slots
+at the end, which complete the last `GROUP`.
 """
 
 import numpy as np
@@ -13,6 +14,7 @@ from opsolve.kernels.lanes import ALL, LANES, blend, load, store
 
 EMPTY = 1
 FIRST = 3
+GROUP = 4  # Sweeps take this many slots at a time.
 
 
 @kernel
@@ -43,7 +45,7 @@ def related_rows(shape: Array, other: Array, times: Array, over: Array, offsets:
 
 @kernel
 def mark_chunks(active: Array, adjacent: Array, reach: int, slots: Array) -> int:
-    """Number the chunks that an active cell's stencil touches; return the number of slots."""
+    """Number the chunks that an active cell's stencil touches; return the next number."""
     rows, columns = active.shape
     low, high = (1 << reach) - 1, ALL ^ (ALL >> reach)
     wide = np.zeros(columns + 2, np.uint16)
@@ -63,7 +65,7 @@ def mark_chunks(active: Array, adjacent: Array, reach: int, slots: Array) -> int
             used = slots[row, c] != 0 and row < rows
             slots[row, c] = count if used else EMPTY
             count += used
-    return count + 1
+    return count
 
 
 @kernel
@@ -88,16 +90,18 @@ def link_chunks(
 
 
 @kernel
-def find_runs(links: Array) -> Array:
-    """Whether each slot begins four whose neighbours are all in consecutive slots too."""
-    runs, length = np.zeros(len(links), np.bool_), 1
-    for slot in range(len(links) - 2, -1, -1):
-        follows = True
+def find_runs(links: Array, runs: Array) -> int:
+    """Mark the groups whose neighbours lie side by side; return how many groups a link spans."""
+    farthest = 0
+    for group in range(runs.size):
+        first, follows = np.uintp(group * GROUP), True
         for k in range(links.shape[1]):
-            follows &= links[np.uintp(slot + 1), k] == links[np.uintp(slot), k] + 1
-        length = length + 1 if follows else 1
-        runs[slot] = length >= 4
-    return runs
+            for j in range(GROUP):
+                link = links[first + np.uintp(j), k]
+                follows &= link == links[first, k] + j
+                farthest = max(farthest, abs(link - group * GROUP - j) if link != EMPTY else 0)
+        runs[group] = follows
+    return farthest // GROUP + 1
 
 
 @kernel
@@ -116,9 +120,6 @@ def pack(
     for slot in range(start, stop):
         first = places[slot, 1] * LANES
         source, lanes = np.int64(places[slot, 0]) * width + first, bits[slot]
-        if not FIRST <= slot < bits.size - 1:
-            store(out, slot * LANES, 0.0)
-            continue
         if first + LANES <= width:
             values = load(grid, source)
         else:

@@ -6,15 +6,20 @@ in the null space, which rounded coefficients would not. Tap t lies in the adjac
 `taps[t, 0]`, shifted by `taps[t, 1]` cells. An empty array stands for a term that is absent.
 """
 
+# ruff: noqa: B023  (Numba inlines the closure in the loop.)
+
 from typing import Any
 
 import numpy as np
 
-from opsolve.kernels.jit import Array, inline, kernel, lean_kernel
-from opsolve.kernels.lanes import ALL, LANES, above, blend, load, magnitude, prefetch, store, zeros
+from opsolve.kernels.jit import Array, inline, lean_kernel
+from opsolve.kernels.lanes import LANES, blend, load, prefetch, shifted, store, zeros
+from opsolve.kernels.layout import GROUP
 
-PLAIN = 0  # The kind of the interior stencil.
+# What a sweep writes: step gain b; x + step gain (b - A x); and step scale (b - A x).
+FROM_ZERO, SMOOTH, RESIDUAL = range(3)
 _AHEAD = 32 * LANES
+_BLOCK = 16  # Groups that one sweep takes before the next has its turn.
 
 
 @inline
@@ -23,10 +28,60 @@ def neighbour(links: Array, taps: Array, slot: int, tap: int) -> int:
     return np.int64(links[np.uintp(slot), np.uintp(taps[tap, 0])]) * LANES + taps[tap, 1]
 
 
+@inline
+def _run_sums(links: Array, taps: Array, table: Array, row: int, x: Array, slot: int) -> Any:
+    """Four chunks of one kind, side by side, share each tap's address and coefficient."""
+    here = slot * LANES
+    c0, c1 = load(x, here), load(x, here + LANES)
+    c2, c3 = load(x, here + 2 * LANES), load(x, here + 3 * LANES)
+    t0 = t1 = t2 = t3 = zeros(x)
+    for tap in range(np.uintp(len(taps))):
+        here, weight = neighbour(links, taps, slot, tap), load(table, row)
+        t0 = t0 + weight * (load(x, here) - c0)
+        t1 = t1 + weight * (load(x, here + LANES) - c1)
+        t2 = t2 + weight * (load(x, here + 2 * LANES) - c2)
+        t3 = t3 + weight * (load(x, here + 3 * LANES) - c3)
+        row += LANES
+    return t0, t1, t2, t3, here
+
+
+@inline
+def _box_sum(links: Array, box: int, table: Array, row: int, x: Array, slot: int) -> Any:
+    """Where taps fill a box, three loads serve each of its rows."""
+    centre, far = load(x, slot * LANES), (box - 1) * LANES
+    t0 = t1 = t2 = zeros(x)
+    for line in range(np.uintp(links.shape[1])):
+        at = np.int64(links[np.uintp(slot), line]) * LANES
+        left, middle, right = load(x, at - LANES), load(x, at), load(x, at + LANES)
+        if far:
+            t0 = t0 + load(table, row) * (shifted(left, middle, 14) - centre)
+            row += LANES
+        t1 = t1 + load(table, row) * (shifted(left, middle, 15) - centre)
+        if 2 * np.int64(line) + 1 != links.shape[1]:
+            row += LANES
+            t2 = t2 + load(table, row) * (middle - centre)
+        t0 = t0 + load(table, row + LANES) * (shifted(middle, right, 1) - centre)
+        if far:
+            t1 = t1 + load(table, row + 2 * LANES) * (shifted(middle, right, 2) - centre)
+        row += 2 * LANES + far
+    return t0 + t1 + t2
+
+
+@inline
+def _tap_sum(links: Array, taps: Array, table: Array, row: int, x: Array, slot: int) -> Any:
+    centre, total = load(x, slot * LANES), zeros(x)
+    for tap in range(np.uintp(len(taps))):
+        total = total + load(table, row) * (load(x, neighbour(links, taps, slot, tap)) - centre)
+        row += LANES
+    return total
+
+
 @lean_kernel
 def sweep(
     start: int,
     stop: int,
+    lean: int,
+    lag: int,
     bits: Array,
     links: Array,
     taps: Array,
@@ -34,175 +89,64 @@ def sweep(
     table: Array,
     mass: Array,
     runs: Array,
-    x: Array,
+    box: int,
+    stages: Array,
     b: Array,
     gain: Array,
-    step: float,
-    carry: bool,
+    scale: Array,
+    x: Array,
     out: Array,
 ) -> None:
-    """out = carry x + step gain (b - A x) on the active cells, and zero on the others.
+    """Run a sweep for each (what, step) of `stages`, from x to out, back to x, and so on.
 
-    Where four chunks and all their neighbours lie side by side (`runs`) and have one kind, they
-    share each tap's address and coefficient. Both routes add in the same order.
+    Each sweep follows `lag` groups of slots behind the last, so memory is read once for all.
+    At an end of the range that is inside the grid, each stops `lean` groups short of the last.
     """
 
     def kind(slot: int) -> int:
-        return kinds[np.uintp(slot)]
+        return np.int64(kinds[np.uintp(slot)])
 
-    def finish(slot: int, centre: Any, total: Any) -> None:
-        here = slot * LANES
-        total = total + load(mass, here) * centre if mass.size else total
-        value = (load(b, here) if b.size else zeros(x)) - total
-        value = step * (load(gain, here) * value if gain.size else value)
-        store(out, here, blend(bits[np.uintp(slot)], centre + value if carry else value, 0.0))
+    low, high, width = lean * (start > 0), lean * (stop < len(runs)), len(taps) * LANES
+    for front in range(start, stop + (len(stages) - 1) * (lag - high), _BLOCK):
+        for stage in range(len(stages)):
+            what, step = np.int64(stages[stage, 0]), table.dtype.type(stages[stage, 1])
+            source, target = (out, x) if stage & 1 else (x, out)
+            factor = scale if what == RESIDUAL else gain
+            first = GROUP * max(front - stage * lag, start + stage * low)
+            last = GROUP * min(front + _BLOCK - stage * lag, stop - stage * high)
 
-    count, slot = taps.shape[0], start
-    while slot < stop:
-        here, k = slot * LANES, np.uintp(slot)
-        row, c0, t0 = np.int64(kind(slot)) * count * LANES, load(x, here), zeros(x)
-        if (
-            runs[k]
-            and slot + 4 <= stop
-            and kind(slot) == kind(slot + 1) == kind(slot + 2) == kind(slot + 3)
-        ):
-            c1, c2, c3 = load(x, here + LANES), load(x, here + 2 * LANES), load(x, here + 3 * LANES)
-            t1 = t2 = t3 = t0
-            at = here
-            for tap in range(np.uintp(count)):
-                at, weight = neighbour(links, taps, slot, tap), load(table, row)
-                t0 = t0 + weight * (load(x, at) - c0)
-                t1 = t1 + weight * (load(x, at + LANES) - c1)
-                t2 = t2 + weight * (load(x, at + 2 * LANES) - c2)
-                t3 = t3 + weight * (load(x, at + 3 * LANES) - c3)
-                row += LANES
-            prefetch(x, at + _AHEAD)  # The last tap reads the row that is not yet cached.
-            prefetch(out, here + _AHEAD)
-            if gain.size:
-                prefetch(b, here + _AHEAD)
-                prefetch(gain, here + _AHEAD)
-            finish(slot, c0, t0)
-            finish(slot + 1, c1, t1)
-            finish(slot + 2, c2, t2)
-            finish(slot + 3, c3, t3)
-            slot += 4
-            continue
-        if bits[k]:
-            for tap in range(np.uintp(count)):
-                t0 = t0 + load(table, row) * (load(x, neighbour(links, taps, slot, tap)) - c0)
-                row += LANES
-            finish(slot, c0, t0)
-        else:
-            store(out, here, 0.0)
-        slot += 1
+            def finish(slot: int, total: Any) -> None:
+                here = slot * LANES
+                total = total + load(mass, here) * load(source, here) if mass.size else total
+                value = (load(b, here) if b.size else zeros(x)) - total
+                value = step * (load(factor, here) * value if factor.size else value)
+                value = load(source, here) + value if what == SMOOTH else value
+                store(target, here, blend(bits[np.uintp(slot)], value, 0.0))
 
-
-@kernel
-def first_sweep(start: int, stop: int, b: Array, gain: Array, step: float, out: Array) -> None:
-    """out = step gain b: a sweep from x = 0."""
-    for here in range(start * LANES, stop * LANES, LANES):
-        store(out, here, step * load(gain, here) * load(b, here))
-
-
-@kernel
-def diagonal(
-    start: int, stop: int, bits: Array, kinds: Array, table: Array, mass: Array, out: Array
-) -> None:
-    """The matrix's diagonal on the active cells."""
-    count = table.shape[1]
-    for slot in range(start, stop):
-        value = load(mass, slot * LANES) if mass.size else zeros(out)
-        for tap in range(count):
-            value = value - load(table, (np.int64(kinds[slot]) * count + tap) * LANES)
-        store(out, slot * LANES, blend(bits[slot], value, 0.0))
-
-
-@lean_kernel
-def survey(
-    start: int,
-    stop: int,
-    bits: Array,
-    links: Array,
-    taps: Array,
-    kinds: Array,
-    table: Array,
-    mass: Array,
-    scale: Array,
-    tiny: float,
-    gain: Array,
-    sums: Array,
-    plain: Array,
-) -> None:
-    """Find what smoothing and coarsening need to know of S A S, with S = diag(scale).
-
-    `gain` is the reciprocal of d[i] = sum_j |A[i, j]| scale[j] / scale[i], and diag(d) >= A for
-    any positive scale. `sums` are the row sums. A `plain` chunk has the interior stencil alone.
-    """
-    count = taps.shape[0]
-    for slot in range(start, stop):
-        here, lanes = slot * LANES, bits[slot]
-        if lanes == 0:
-            store(gain, here, 0.0)
-            store(sums, here, 0.0)
-            continue
-        own = load(scale, here)
-        centre = load(mass, here) if mass.size else zeros(gain)
-        total, size, oddness = centre * own, zeros(gain), magnitude(centre) + magnitude(own - 1.0)
-        for tap in range(count):
-            weight = load(table, (np.int64(kinds[slot]) * count + tap) * LANES)
-            theirs = load(scale, neighbour(links, taps, slot, tap))
-            centre = centre - weight
-            total = total + weight * (theirs - own)
-            size = size + magnitude(weight) * theirs
-            oddness = oddness + magnitude(theirs - own)
-        size = size + magnitude(centre) * own
-        store(gain, here, blend(lanes & above(size, tiny), own / size, 0.0))
-        store(sums, here, blend(lanes, own * total, 0.0))
-        plain[slot] = kinds[slot] == PLAIN and lanes == ALL and above(oddness, 0.0) == 0
-
-
-@kernel
-def flood(bits: Array, links: Array, taps: Array, kinds: Array, table: Array, seeds: Array) -> None:
-    """Extend `seeds` to the active cells that couplings join to a seed or to an inactive cell."""
-    pending, count = np.empty(seeds.size, np.int64), 0
-    for cell in range(seeds.size):
-        slot, lane = cell // LANES, cell % LANES
-        if not bits[slot] >> lane & 1:
-            continue
-        for tap in range(taps.shape[0]):
-            other = neighbour(links, taps, slot, tap) + lane
-            if table[kinds[slot], tap, lane] and not bits[other // LANES] >> other % LANES & 1:
-                seeds[cell] = True
-        pending[count] = cell
-        count += seeds[cell]
-    while count:
-        count -= 1
-        slot, lane = pending[count] // LANES, pending[count] % LANES
-        for tap in range(taps.shape[0]):
-            other = neighbour(links, taps, slot, tap) + lane
-            active = bits[other // LANES] >> other % LANES & 1
-            if table[kinds[slot], tap, lane] and active and not seeds[other]:
-                seeds[other], pending[count] = True, other
-                count += 1
-
-
-@kernel
-def densify(
-    bits: Array, links: Array, taps: Array, kinds: Array, table: Array, mass: Array, cells: Array
-) -> Array:
-    """The matrix among the given cells, for the coarsest grid."""
-    out, index = np.zeros((cells.size, cells.size)), np.full(bits.size * LANES, -1)
-    for i in range(cells.size):
-        index[cells[i]] = i
-    for i in range(cells.size):
-        slot, lane = cells[i] // LANES, cells[i] % LANES
-        out[i, i] = mass[cells[i]] if mass.size else 0.0
-        for tap in range(taps.shape[0]):
-            j, weight = (
-                index[neighbour(links, taps, slot, tap) + lane],
-                table[kinds[slot], tap, lane],
-            )
-            out[i, i] -= weight
-            if j >= 0:
-                out[i, j] += weight
-    return out
+            if what == FROM_ZERO:
+                for here in range(first * LANES, last * LANES, LANES):
+                    store(target, here, step * load(gain, here) * load(b, here))
+                continue
+            for slot in range(first, last, GROUP):
+                if runs[np.uintp(slot) // np.uintp(GROUP)] and (
+                    kind(slot) == kind(slot + 1) == kind(slot + 2) == kind(slot + 3)
+                ):
+                    sums = _run_sums(links, taps, table, kind(slot) * width, source, slot)
+                    if stage == 0:
+                        prefetch(source, sums[4] + _AHEAD)  # The last tap's row is the new one.
+                        prefetch(target, slot * LANES + _AHEAD)
+                        if factor.size:
+                            prefetch(b, slot * LANES + _AHEAD)
+                            prefetch(factor, slot * LANES + _AHEAD)
+                    finish(slot, sums[0])
+                    finish(slot + 1, sums[1])
+                    finish(slot + 2, sums[2])
+                    finish(slot + 3, sums[3])
+                    continue
+                for one in range(slot, slot + GROUP):
+                    if bits[np.uintp(one)] == 0:
+                        store(target, one * LANES, 0.0)
+                    elif box:
+                        finish(one, _box_sum(links, box, table, kind(one) * width, source, one))
+                    else:
+                        finish(one, _tap_sum(links, taps, table, kind(one) * width, source, one))

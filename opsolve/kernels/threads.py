@@ -7,6 +7,8 @@ Kernels that release the GIL, run by plain threads, are safe in both cases.
 import operator
 import os
 import threading
+from collections.abc import Sequence
+from itertools import pairwise
 from queue import SimpleQueue
 from typing import Any
 
@@ -106,14 +108,20 @@ def set_default(count: int) -> None:
         _pool.count = count
 
 
-def parallel(kernel: Kernel, count: int, cost: int, *arguments: Any) -> None:
-    """Call `kernel(start, stop, *arguments)` over `range(count)`; an item takes `cost` work."""
+def split(count: int, cost: int) -> Sequence[int]:
+    """Where `parallel` cuts a range, its ends included."""
     parts = count * cost // _WORK_PER_THREAD
     if parts < 2 or (parts := min(parts, count, get_threads())) < 2:
+        return 0, count
+    return [count * part // parts for part in range(parts + 1)]
+
+
+def parallel(kernel: Kernel, count: int, cost: int, *arguments: Any) -> None:
+    """Call `kernel(start, stop, *arguments)` over `range(count)`; an item takes `cost` work."""
+    if count * cost < 2 * _WORK_PER_THREAD or len(cuts := split(count, cost)) == 2:
         kernel(0, count, *arguments)
         return
-    cuts = [count * part // parts for part in range(parts + 1)]
-    shares = [_Share(kernel, (cuts[i], cuts[i + 1], *arguments)) for i in range(parts)]
+    shares = [_Share(kernel, (*ends, *arguments)) for ends in pairwise(cuts)]
     _pool.submit(shares[1:])
     # The caller also takes what no worker has reached, so a busy pool never blocks it.
     for share in shares:

@@ -13,16 +13,16 @@ from opsolve.kernels.lanes import (
     LANES,
     blend,
     evens,
-    last_two_first,
     load,
-    next_lanes,
     odds,
+    shifted,
     store,
     weave_high,
     weave_low,
     zeros,
 )
-from opsolve.kernels.sweeps import PLAIN, neighbour
+from opsolve.kernels.surveys import PLAIN
+from opsolve.kernels.sweeps import neighbour
 
 
 @kernel
@@ -79,7 +79,7 @@ def restrict(
                     fine, np.int64(fine_slots[child, np.uintp(first + 2)]) * LANES
                 )
             if across.size:
-                u, v = last_two_first(a, b), last_two_first(b, c)
+                u, v = shifted(a, b, 14), shifted(b, c, 14)
                 early = across[0] * evens(u, v) + across[1] * odds(u, v)
                 b = early + across[2] * evens(b, c) + across[3] * odds(b, c)
         store(out, np.int64(slot) * LANES, b)
@@ -117,7 +117,7 @@ def prolong(
                     coarse, np.int64(coarse_slots[parent, np.uintp(first + 1)]) * LANES
                 )
         if across.size:
-            b = next_lanes(a, b)
+            b = shifted(a, b, 1)
             even, odd = across[2] * a + across[0] * b, across[3] * a + across[1] * b
             a = weave_high(even, odd) if column & 1 else weave_low(even, odd)
         if scale.size:
@@ -223,7 +223,7 @@ def galerkin(
         for m in range(between):
             a, b = load(half, m * LANES), load(half, size + m * LANES)
             c = load(half, 2 * size + m * LANES)
-            u, v = last_two_first(a, b), last_two_first(b, c)
+            u, v = shifted(a, b, 14), shifted(b, c, 14)
             for k in range(column_targets.shape[1]):
                 if not halved:
                     value = b

@@ -183,7 +183,7 @@ class GridPlan:
             push = G._apply(G._apply(objective.prior), adjoint=True).real
             push = (objective.lam or 1) * packing.pack(push)
             pull = pull + push if pull.size else push
-        residual = chart.penalty.sweep(x, pull, matrix.nothing, 1.0, False, matrix.vector())
+        residual = chart.penalty.residual(x, pull)
         residual, x = map(packing.layout.margins.clear, (residual, x))
         return Start(
             matrix, chart.multigrid, residual, x, lambda v: packing.unpack(v, vectors.copy(base))

@@ -7,10 +7,8 @@ import numpy as np
 
 from opsolve.core import vectors
 from opsolve.core.operator import Operator
-from opsolve.kernels import sweeps as kernels
 from opsolve.kernels.jit import Array
-from opsolve.kernels.lanes import LANES
-from opsolve.kernels.threads import parallel
+from opsolve.kernels.sweeps import FROM_ZERO, RESIDUAL, SMOOTH
 from opsolve.preconditioners.multigrid import hierarchy
 from opsolve.preconditioners.multigrid.coarsening import Rule
 from opsolve.preconditioners.multigrid.layout import by_parts
@@ -26,9 +24,11 @@ _FEW_CELLS = 700  # A second visit to so small a level costs more in calls than 
 
 
 @cache
-def _steps(degree: int) -> tuple[float, ...]:
-    """Jacobi steps that together make the fourth-kind Chebyshev polynomial on (0, 1]."""
-    return tuple(math.sin(k * math.pi / (2 * degree + 1)) ** -2 for k in range(degree, 0, -1))
+def _stages(degree: int) -> tuple[Array, Array]:
+    """The sweeps before and after a coarse correction: a fourth-kind Chebyshev polynomial each."""
+    steps = [math.sin(k * math.pi / (2 * degree + 1)) ** -2 for k in range(degree, 0, -1)]
+    after = [(SMOOTH, step) for step in steps]
+    return np.array([(FROM_ZERO, steps[0]), *after[1:], (RESIDUAL, 1)]), np.array(after)
 
 
 class Multigrid(Operator, native=True):
@@ -70,9 +70,9 @@ class Multigrid(Operator, native=True):
             self._degree = max(self._degree, 8 if curved else 5)
         self._plan = [self._effort(depth, curved) for depth in range(len(self.levels))]
 
-    def _effort(self, depth: int, curved: bool) -> tuple[tuple[float, ...], bool]:
+    def _effort(self, depth: int, curved: bool) -> tuple[tuple[Array, Array], bool]:
         """A level's smoothing steps, and whether it visits the next level twice."""
-        steps = _steps(max(3 if curved or depth else 2, self._degree))
+        steps = _stages(max(3 if curved or depth else 2, self._degree))
         if depth + 2 >= len(self.levels) or self.condition < 1e4:
             return steps, False
         fine, coarse = (self.levels[d].matrix.layout.cells for d in (depth, depth + 1))
@@ -95,25 +95,22 @@ class Multigrid(Operator, native=True):
 
     def _cycle(self, depth: int, b: Array) -> Array:
         """Solve one level's equations approximately."""
-        level, (steps, twice) = self.levels[depth], self._plan[depth]
+        level, ((before, after), twice) = self.levels[depth], self._plan[depth]
         matrix, gain = level.matrix, level.gain
         if level.inverse is not None:
             x = vectors.zeros(b.shape, b.dtype)
             x[level.cells] = level.inverse @ b[level.cells]
             return x
-        x, spare = matrix.vector(), matrix.vector()
-        parallel(kernels.first_sweep, matrix.layout.count, LANES, b, gain, steps[0], x)
-        for step in steps[1:]:
-            x, spare = matrix.sweep(x, b, gain, step, True, spare), x
-        if level.transfer is not None:
-            residual = level.transfer.restrict(matrix.sweep(x, b, level.scale, 1.0, False, spare))
+        terms = b, gain, level.scale
+        if level.transfer is None:
+            x, spare = matrix.sweep(before[:-1], *terms, matrix.vector(), matrix.vector())
+        else:
+            spare, x = matrix.sweep(before, *terms, matrix.vector(), matrix.vector())
+            residual = level.transfer.restrict(spare)
             correction = self._cycle(depth + 1, residual)
             if twice:
-                coarse = self.levels[depth + 1].matrix
                 vectors.axpby(_STRETCH, correction, 0, correction)
-                coarse.sweep(correction, residual, coarse.nothing, 1.0, False, residual)
+                residual = self.levels[depth + 1].matrix.residual(correction, residual)
                 vectors.axpby(_STRETCH, self._cycle(depth + 1, residual), 1, correction)
             level.transfer.prolong(correction, level.scale, x)
-        for step in steps:
-            x, spare = matrix.sweep(x, b, gain, step, True, spare), x
-        return x
+        return matrix.sweep(after, *terms, x, spare)[0]

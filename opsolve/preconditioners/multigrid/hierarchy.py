@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from opsolve.core import team, vectors
-from opsolve.kernels import sweeps as kernels
+from opsolve.kernels import surveys as kernels
 from opsolve.kernels.jit import Array
+from opsolve.kernels.threads import parallel
 from opsolve.preconditioners.multigrid.coarsening import Rule, Transfer
 from opsolve.preconditioners.multigrid.matrix import GridMatrix
 
@@ -48,7 +49,7 @@ def build(
         layout, gain, sums = matrix.layout, matrix.vector(), matrix.vector()
         weights = vectors.copy(layout.active(), matrix.dtype) if scale is None else scale
         plain, tiny = np.zeros(layout.count, bool), 1e4 * float(np.finfo(matrix.dtype).tiny)
-        matrix.run(kernels.survey, weights, tiny, gain, sums, plain)
+        parallel(kernels.survey, layout.count, matrix.cost, *matrix.arrays, weights, tiny, gain, sums, plain)
         for vector in (gain, sums):
             layout.margins.share(vector)
         levels.append(level := Level(matrix, gain, matrix.nothing if scale is None else scale))

@@ -83,7 +83,11 @@ class Layout:
         adjacent = related_rows(shape, shape, np.array(rows))
         self.slots = np.zeros((active.shape[0] + 1, active.shape[1] + 3), np.int32)
         reach = max((abs(offset[-1]) for offset in listed), default=0)
-        self.count = kernels.mark_chunks(active, adjacent, reach, self.slots)
+        self.end = kernels.mark_chunks(active, adjacent, reach, self.slots)
+        self.count = (self.end // kernels.GROUP + 1) * kernels.GROUP
+        is_box = reach <= 2 and listed == sorted(listed)
+        # The taps' reach along the last axis, if they fill every row of it in order.
+        self.box = reach * (is_box and len(listed) + 1 == len(rows) * (2 * reach + 1))
         self.size = self.count * LANES
         self.places = np.zeros((self.count, 2), np.int32)
         self.bits = np.zeros(self.count, np.uint16)
@@ -91,7 +95,8 @@ class Layout:
         cost = self.count * 4 * len(rows) // len(active)
         arrays = active, adjacent, self.slots, self.places, self.bits, self.links
         parallel(kernels.link_chunks, len(active), cost, *arrays)
-        self.runs = kernels.find_runs(self.links)
+        self.runs = np.empty(self.count // kernels.GROUP, bool)
+        self.lag = kernels.find_runs(self.links, self.runs)
         self.margins = Margins(self, slabs)
         own = self.bits if slabs is None else active.reshape(shape[0], -1)[slabs.inner]
         self.cells = (slabs.team if slabs else team.ALONE).total(int(np.bitwise_count(own).sum()))
@@ -136,17 +141,17 @@ class Packing(Operator, native=True):
 
     def _on_rows(self, kernel: Callable[..., None], first: int, count: int) -> None:
         """Run `kernel(start, stop, places)` on these rows of a window, as if they were the grid."""
-        layout, start, stop, places = self.layout, 0, self.layout.count, self.layout.places
+        layout, start, stop, places = self.layout, kernels.FIRST, self.layout.end, self.layout.places
         if layout.slabs is not None:
             ends = np.array([first, first + count]) * math.prod(layout.shape[1:-1])
-            start, stop = kernels.FIRST + places[kernels.FIRST : -1, 0].searchsorted(ends)
+            start, stop = kernels.FIRST + places[start:stop, 0].searchsorted(ends)
             places = places - np.array([ends[0], 0], np.int32)
         parallel(lambda a, b: kernel(int(start + a), int(start + b), places), stop - start, LANES)
 
     def pack(self, grid: Array, fill: float | None = None) -> Array:
         """Pack the active cells. Given `fill`, put that there instead, and pack the other cells."""
         layout, out = self.layout, vectors.allocate(self.layout.size, np.float64)
-        out[: kernels.FIRST * LANES] = out[-LANES:] = 0
+        out[: kernels.FIRST * LANES] = out[layout.end * LANES :] = 0
         rest = layout.bits, fill is not None, float(fill or 0), out
 
         def put(rows: Array, first: int) -> None:

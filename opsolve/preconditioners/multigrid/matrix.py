@@ -7,12 +7,15 @@ from numpy.typing import DTypeLike
 
 from opsolve.core import team, vectors
 from opsolve.core.operator import Operator
-from opsolve.kernels import sweeps as kernels
+from opsolve.kernels import surveys, sweeps
 from opsolve.kernels.jit import Array
 from opsolve.kernels.lanes import LANES
-from opsolve.kernels.threads import parallel
+from opsolve.kernels.layout import GROUP
+from opsolve.kernels.threads import parallel, split
 from opsolve.preconditioners.multigrid.couplings import Couplings
 from opsolve.preconditioners.multigrid.layout import Layout, Packing, by_parts
+
+_RESIDUAL, _PRODUCT = (np.array([[sweeps.RESIDUAL, step]]) for step in (1.0, -1.0))
 
 
 class GridMatrix(Operator, native=True):
@@ -66,35 +69,52 @@ class GridMatrix(Operator, native=True):
         """A new, uninitialised vector."""
         return vectors.allocate(self.layout.size, self.table.dtype)
 
-    def run(self, kernel: Any, *arguments: Any) -> None:
-        """Run one of the kernels that take this matrix's arrays."""
-        parallel(kernel, self.layout.count, self.cost, *self.arrays, *arguments)
+    def sweep(
+        self, stages: Array, b: Array, gain: Array, scale: Array, x: Array, spare: Array
+    ) -> tuple[Array, Array]:
+        """Run `kernels.sweeps.sweep`; return the last sweep's output, and its input."""
+        layout, count = self.layout, len(stages)
+        groups, lag, cost = len(layout.runs), layout.lag, GROUP * self.cost * count
+        cuts = split(groups, cost)
+        is_crowded = len(cuts) > 2 and cuts[1] < 3 * count * lag
+        if count > 1 and (is_crowded or layout.slabs is not None):
+            for stage in stages:
+                x, spare = self.sweep(stage[None], b, gain, scale, x, spare)
+            return x, spare
+        rest = lag, *self.arrays, layout.runs, layout.box, stages, b, gain, scale, x, spare
+        parallel(sweeps.sweep, groups, cost, lag, *rest)
+        if count > 1 and len(cuts) > 2:
 
-    def sweep(self, x: Array, b: Array, gain: Array, step: float, carry: bool, out: Array) -> Array:
-        """Set out to carry x + step gain (b - A x), and return it."""
-        self.run(kernels.sweep, self.layout.runs, x, b, gain, step, carry, out)
-        return self.layout.margins.share(out)
+            def wedges(start: int, stop: int) -> None:
+                for cut in cuts[start + 1 : stop + 1]:  # What the threads left between them.
+                    sweeps.sweep(cut, cut, -lag, *rest)
+
+            parallel(wedges, len(cuts) - 2, cost * count * lag)
+        return (layout.margins.share(spare), x) if count % 2 else (x, spare)
+
+    def residual(self, x: Array, b: Array) -> Array:
+        """A new vector b - A x, which is zero on the cells that are not active."""
+        return self.sweep(_RESIDUAL, b, self.nothing, self.nothing, x, self.vector())[0]
 
     def diagonal(self) -> Array:
         """The diagonal, as a packed vector."""
         out, layout = self.vector(), self.layout
-        parallel(kernels.diagonal, layout.count, self.cost, layout.bits, *self.arrays[3:], out)
+        parallel(surveys.diagonal, layout.count, self.cost, layout.bits, *self.arrays[3:], out)
         return layout.margins.share(out)
 
     def reached(self, seeds: Array) -> Array:
         """Which active cells are coupled, through others, to a seed or to an inactive cell."""
         reached, growing = seeds.copy(), True
         while growing:
-            kernels.flood(*self.arrays[:-1], reached)
+            surveys.flood(*self.arrays[:-1], reached)
             before = reached.copy()
             reached |= self.layout.margins.share(before.copy())
             growing = team.current().any((reached != before).any())
         return reached
 
     def _product(self, x: Array) -> Array:
-        margins, out = self.layout.margins, self.vector()
-        none, runs = self.nothing, self.layout.runs
-        self.run(kernels.sweep, runs, margins.share(x), none, none, -1.0, False, out)
+        margins, none = self.layout.margins, self.nothing
+        out, _ = self.sweep(_PRODUCT, none, none, none, margins.share(x), self.vector())
         margins.clear(x)
         return margins.clear(out)
 
