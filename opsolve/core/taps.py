@@ -2,6 +2,8 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +28,17 @@ class Taps:
     low: Array
     high: Array
     weights: Array
+
+    @cached_property
+    def _key(self) -> tuple[Any, ...]:
+        arrays = self.offsets, self.low, self.high, self.weights
+        return self.in_shape, self.out_shape, self.weights.dtype, *(a.tobytes() for a in arrays)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Taps) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
 
     @classmethod
     def along(cls, size: int, offset: int, boundary: str) -> "Taps":

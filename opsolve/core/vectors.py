@@ -23,7 +23,7 @@ Scalars = Any
 
 _SMALL_BYTES = 1 << 16
 _HUGE_BYTES = 1 << 28  # Beyond this, idle buffers would decide whether a problem fits in memory.
-_CACHE_LINE = 64
+_CACHE_LINE, _HUGE_PAGE = 64, 1 << 21
 _FLOAT = np.dtype(float)
 _TILE = 256  # Columns' factors are repeated to about this length, so that loops vectorise.
 _buffers: ContextVar[dict[int, list[list[Any]]] | None] = ContextVar("buffers", default=None)
@@ -45,6 +45,15 @@ def scratch(pool: dict | None = None) -> Iterator[None]:
         _buffers.reset(token)
 
 
+def aligned(count: int, dtype: DTypeLike) -> Array:
+    """An uninitialised vector that starts on a cache line or, if it is large, on a huge page."""
+    size = count * np.dtype(dtype).itemsize
+    # NumPy asks for huge pages, which fault far less, but only whole ones are given.
+    unit = _HUGE_PAGE if size >= _HUGE_PAGE // 2 else _CACHE_LINE
+    raw = np.empty(size + 2 * unit, np.uint8)
+    return raw[-raw.ctypes.data % unit :][:size].view(dtype)
+
+
 def allocate(shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
     """An uninitialised array; a large one starts on a cache line."""
     size = (shape if isinstance(shape, int) else math.prod(shape)) * np.dtype(dtype).itemsize
@@ -56,8 +65,7 @@ def allocate(shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
         if size <= len(entry[0]) <= 1.05 * size and entry[1]() is None:
             break
     else:
-        raw = np.empty(size + _CACHE_LINE, np.uint8)
-        entry = [raw[-raw.ctypes.data % _CACHE_LINE :][:size].data, None]
+        entry = [aligned(size, np.uint8).data, None]
         entries.append(entry)
     # Every view of `owner` keeps it alive, as its own base is a memoryview and not an array.
     owner = np.frombuffer(entry[0][:size], dtype)
@@ -180,11 +188,11 @@ def norm(x: Array) -> Scalars:
 
 def largest(x: Array) -> Scalars:
     """The greatest magnitude of any entry."""
-    if x.ndim == 2 or x.dtype != np.float64:
+    if x.ndim == 2 or x.dtype.kind != "f":
         return team.current().greatest(np.abs(x).max(axis=0, initial=0.0))
-    words = np.zeros(blocks(x.size) + 1, np.int64)
-    parallel(kernels.largest, words.size - 1, kernels.BLOCK, x.view(np.int64), words)
-    return team.current().greatest(float(words.max().view(np.float64)))
+    words = np.zeros(blocks(x.size) + 1, np.int32 if x.itemsize == 4 else np.int64)
+    parallel(kernels.largest, words.size - 1, kernels.BLOCK, x.view(words.dtype), words)
+    return team.current().greatest(float(words.max().view(x.dtype)))
 
 
 def anywhere(condition: Scalars) -> bool:

@@ -24,7 +24,8 @@ class Summary(NamedTuple):
 def summarise(plane: Array, known: Array) -> Summary:
     """Summarise the known values in one pass."""
     parts = np.empty((vectors.blocks(plane.size), 4))
-    parallel(kernels.summarise, len(parts), kernels.BLOCK, flat(plane), flat(known), parts)
+    mask = flat(known).view(np.uint8)
+    parallel(kernels.summarise, len(parts), kernels.BLOCK, flat(plane), mask, parts)
     parts = parts[parts[:, 0] > 0]
     if (members := team.current()).size > 1:
         with np.errstate(invalid="ignore"):

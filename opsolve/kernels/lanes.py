@@ -45,9 +45,12 @@ def _shuffle(builder: Any, a: Any, b: Any, order: Iterable[int]) -> Any:
 
 
 def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: _Lanes) -> Any:
-    """Give a scalar the type `lanes`; pass lanes through."""
+    """Give a scalar, or lanes of any precision, the type `lanes`."""
     if kind == lanes:
         return value
+    if isinstance(kind, _Lanes):
+        cast = builder.fpext if kind.dtype.bitwidth < lanes.dtype.bitwidth else builder.fptrunc
+        return cast(value, context.get_value_type(lanes))
     vector = ir.Constant(context.get_value_type(lanes), ir.Undefined)
     scalar = context.cast(builder, value, kind, lanes.dtype)
     vector = builder.insert_element(vector, scalar, _INT32(0))
@@ -128,6 +131,17 @@ def above(typing: Any, value: Any, limit: Any) -> Any:
 
 
 @intrinsic
+def nonzero(typing: Any, value: Any) -> Any:
+    """Return one bit a lane of integers, set where it is not zero."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        differs = builder.icmp_unsigned("!=", arguments[0], ir.Constant(arguments[0].type, None))
+        return builder.bitcast(differs, ir.IntType(LANES))
+
+    return types.uint16(value), build
+
+
+@intrinsic
 def magnitude(typing: Any, value: Any) -> Any:
     """Return each lane's absolute value."""
 
@@ -173,7 +187,10 @@ weave_high = _rearrangement((i + LANES) // 2 + i % 2 * LANES for i in range(LANE
 
 
 def _define(symbol: Callable[..., Any], instruction: str) -> None:
-    """Give lanes an arithmetic operator, with lanes or a scalar on the other side."""
+    """Give lanes an arithmetic operator, with lanes or a scalar on the other side.
+
+    The result has the precision of the first lanes.
+    """
 
     @intrinsic
     def apply(typing: Any, a: Any, b: Any) -> Any:

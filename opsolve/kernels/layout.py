@@ -9,8 +9,8 @@ at the end, which complete the last `GROUP`.
 
 import numpy as np
 
-from opsolve.kernels.jit import Array, kernel
-from opsolve.kernels.lanes import ALL, LANES, blend, load, store
+from opsolve.kernels.jit import Array, kernel, lean_kernel
+from opsolve.kernels.lanes import ALL, LANES, blend, load, store, zeros
 
 EMPTY = 1
 FIRST = 3
@@ -104,44 +104,56 @@ def find_runs(links: Array, runs: Array) -> int:
     return farthest // GROUP + 1
 
 
-@kernel
+@lean_kernel
 def pack(
     start: int,
     stop: int,
-    grid: Array,
-    width: int,
     places: Array,
     bits: Array,
+    width: int,
+    origin: float,
+    unit: float,
+    grid: Array,
     rest: bool,
     fill: float,
     out: Array,
 ) -> None:
-    """Copy a grid's active cells to `out`; with `rest`, the other cells, and `fill` for these."""
+    """Put `(grid - origin) / unit` in the active cells; with `rest`, in the others, and `fill` here."""
     for slot in range(start, stop):
-        first = places[slot, 1] * LANES
-        source, lanes = np.int64(places[slot, 0]) * width + first, bits[slot]
+        first, lanes = places[np.uintp(slot), 1] * LANES, bits[np.uintp(slot)]
+        source = np.int64(places[np.uintp(slot), 0]) * width + first
         if first + LANES <= width:
-            values = load(grid, source)
+            store(out, slot * LANES, (1 / unit) * (load(grid, source) - origin))
         else:
             store(out, slot * LANES, 0.0)
             for lane in range(width - first):
-                out[slot * LANES + lane] = grid[source + lane]
-            values = load(out, slot * LANES)
+                out[slot * LANES + lane] = (1 / unit) * (grid[source + lane] - origin)
+        values = load(out, slot * LANES)
         store(out, slot * LANES, blend(lanes, fill, values) if rest else blend(lanes, values, 0.0))
 
 
-@kernel
+@lean_kernel
 def unpack(
-    start: int, stop: int, packed: Array, width: int, places: Array, bits: Array, grid: Array
+    start: int,
+    stop: int,
+    places: Array,
+    bits: Array,
+    width: int,
+    origin: float,
+    unit: float,
+    packed: Array,
+    grid: Array,
 ) -> None:
-    """Write the active cells into a grid, and leave the others as they are."""
+    """Write `origin + unit packed` into a grid's active cells, and leave the others as they are."""
     for slot in range(start, stop):
-        target, lanes = np.int64(places[slot, 0]) * width + places[slot, 1] * LANES, bits[slot]
+        first, lanes = places[np.uintp(slot), 1] * LANES, bits[np.uintp(slot)]
+        target = np.int64(places[np.uintp(slot), 0]) * width + first
         if lanes == 0:
             continue
-        if (places[slot, 1] + 1) * LANES <= width:
-            store(grid, target, blend(lanes, load(packed, slot * LANES), load(grid, target)))
+        if first + LANES <= width:
+            values = (zeros(grid) + unit) * load(packed, slot * LANES) + origin
+            store(grid, target, blend(lanes, values, load(grid, target)))
         else:
             for lane in range(LANES):
                 if lanes >> lane & 1:
-                    grid[target + lane] = packed[slot * LANES + lane]
+                    grid[target + lane] = unit * packed[slot * LANES + lane] + origin

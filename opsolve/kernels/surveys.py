@@ -23,6 +23,24 @@ def diagonal(
 
 
 @lean_kernel
+def ones(start: int, stop: int, bits: Array, out: Array) -> None:
+    """One on the active cells, and zero on the others."""
+    for slot in range(start, stop):
+        store(out, slot * LANES, blend(bits[np.uintp(slot)], 1.0, zeros(out)))
+
+
+@lean_kernel
+def greatest_product(gain: Array, factor: float, x: Array) -> float:
+    """The greatest `factor gain x` where the gain is positive."""
+    best = -np.inf
+    for here in range(0, gain.size, LANES):
+        if above(load(gain, here), 0.0) & above(factor * load(gain, here) * load(x, here), best):
+            for cell in range(here, here + LANES):
+                best = max(best, factor * gain[cell] * x[cell]) if gain[cell] > 0 else best
+    return best
+
+
+@lean_kernel
 def survey(
     start: int,
     stop: int,
@@ -36,12 +54,14 @@ def survey(
     tiny: float,
     gain: Array,
     sums: Array,
+    heft: Array,
     plain: Array,
 ) -> None:
     """Find what smoothing and coarsening need to know of S A S, with S = diag(scale).
 
     `gain` is the reciprocal of d[i] = sum_j |A[i, j]| scale[j] / scale[i], and diag(d) >= A for
-    any positive scale. `sums` are the row sums. A `plain` chunk has the interior stencil alone.
+    any positive scale. `sums` are the row sums, and `heft` is `scale**2 d`. A `plain` chunk has
+    the interior stencil alone.
     """
     count = taps.shape[0]
     for slot in range(start, stop):
@@ -49,6 +69,7 @@ def survey(
         if lanes == 0:
             store(gain, here, 0.0)
             store(sums, here, 0.0)
+            store(heft, here, 0.0)
             continue
         own = load(scale, here)
         centre = load(mass, here) if mass.size else zeros(gain)
@@ -63,6 +84,7 @@ def survey(
         size = size + magnitude(centre) * own
         store(gain, here, blend(lanes & above(size, tiny), own / size, 0.0))
         store(sums, here, blend(lanes, own * total, 0.0))
+        store(heft, here, blend(lanes & above(size, tiny), own * size, 0.0))
         plain[slot] = kinds[slot] == PLAIN and lanes == ALL and above(oddness, 0.0) == 0
 
 

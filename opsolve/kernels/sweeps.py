@@ -19,6 +19,7 @@ from opsolve.kernels.layout import GROUP
 # What a sweep writes: step gain b; x + step gain (b - A x); and step scale (b - A x).
 FROM_ZERO, SMOOTH, RESIDUAL = range(3)
 _AHEAD = 32 * LANES
+_CACHED = 1 << 21
 _BLOCK = 16  # Groups that one sweep takes before the next has its turn.
 
 
@@ -107,7 +108,10 @@ def sweep(
         return np.int64(kinds[np.uintp(slot)])
 
     low, high, width = lean * (start > 0), lean * (stop < len(runs)), len(taps) * LANES
+    # A table too large for the caches is fetched a block ahead, a share during each sweep.
+    share = -(-len(taps) // (4 * min(len(stages), 3))) * (table.size > _CACHED)
     for front in range(start, stop + (len(stages) - 1) * (lag - high), _BLOCK):
+        coming = kind(GROUP * min(front + _BLOCK, len(runs) - 1)) * width
         for stage in range(len(stages)):
             what, step = np.int64(stages[stage, 0]), table.dtype.type(stages[stage, 1])
             source, target = (out, x) if stage & 1 else (x, out)
@@ -147,6 +151,9 @@ def sweep(
                     if bits[np.uintp(one)] == 0:
                         store(target, one * LANES, 0.0)
                     elif box:
+                        for _ in range(share):
+                            prefetch(table, coming)
+                            coming += 4 * LANES
                         finish(one, _box_sum(links, box, table, kind(one) * width, source, one))
                     else:
                         finish(one, _tap_sum(links, taps, table, kind(one) * width, source, one))

@@ -7,7 +7,7 @@ folded into tables of rows: `children` and `parents` pair rows by the weights `d
 
 import numpy as np
 
-from opsolve.kernels.jit import Array, kernel
+from opsolve.kernels.jit import Array, inline, kernel, lean_kernel
 from opsolve.kernels.lanes import (
     ALL,
     LANES,
@@ -50,7 +50,7 @@ def coarsen_active(slots: Array, bits: Array, children: Array, across: Array, ou
             out[row, column] = (word | word >> 8) & ALL
 
 
-@kernel
+@lean_kernel
 def restrict(
     start: int,
     stop: int,
@@ -85,7 +85,7 @@ def restrict(
         store(out, np.int64(slot) * LANES, b)
 
 
-@kernel
+@lean_kernel
 def prolong(
     start: int,
     stop: int,
@@ -156,7 +156,21 @@ def assign_kinds(
     return count
 
 
-@kernel
+@inline
+def _mix(ends: Array, sources: Array, weights: Array, x: Array, out: Array, first: int) -> None:
+    """Multiply chunks of x by a sparse matrix, whose rows have an even number of entries."""
+    entry = np.uintp(0)
+    for row in range(ends.size):
+        even = odd = zeros(x)
+        while entry < ends[np.uintp(row)]:
+            second = entry + np.uintp(1)
+            even = even + weights[entry] * load(x, sources[entry])
+            odd = odd + weights[second] * load(x, sources[second])
+            entry = second + np.uintp(1)
+        store(out, first + row * LANES, even + odd)
+
+
+@lean_kernel
 def galerkin(
     start: int,
     stop: int,
@@ -172,67 +186,53 @@ def galerkin(
     table: Array,
     mass: Array,
     scale: Array,
-    row_targets: Array,
-    row_weights: Array,
-    column_targets: Array,
-    column_weights: Array,
+    by_rows: tuple[Array, Array, Array],
+    by_columns: tuple[Array, Array, Array],
     out: Array,
+    fine: Array,
+    half: Array,
 ) -> None:
     """Compute the coefficients of P^T S A S P for the coarse kinds `start` to `stop`.
 
-    Rows are coarsened first: tap t of child row k (the last t is the diagonal) adds to the
-    half-way taps `row_targets[k, t]`. Half-way tap m at child column k then adds to the coarse
-    taps `column_targets[m, k]`. Both lists end at their first zero weight.
+    `by_rows` maps the taps of a chunk's child rows, each followed by its diagonal, to half-way
+    taps. `by_columns` maps those, at each child column, to the coarse taps. Both go through the
+    scratch vector `fine`; `half` holds the half-way taps of three chunks.
     """
-    count, between = taps.shape[0], column_targets.shape[0]
-    half = np.zeros((3, between, LANES), out.dtype)
-    size, previous = between * LANES, -2
+    count, size, previous = len(taps), len(by_rows[0]) * LANES, -2
+    left, middle, right = 0, size, 2 * size
     for kind in range(start, stop):
         slot = owners[kind]
         row, column = places[slot, 0], places[slot, 1]
         # A chunk's third child is the first child of the chunk on its right.
         follows = halved and slot == previous + 1 and row == places[previous, 0]
         follows, previous = follows and column == places[previous, 1] + 1, slot
-        for m in range(0, size, LANES):
-            store(half, m, load(half, 2 * size + m) if follows else zeros(half))
-            store(half, size + m, 0.0)
-            store(half, 2 * size + m, 0.0)
+        left, right = right, left
         for part in range(0 if halved and not follows else 1, 3 if halved else 2):
+            at, used, first = 0, False, left if part == 0 else middle if part == 1 else right
             for k in range(children.shape[1]):
-                child = fine_slots[children[row, k], (2 * column if halved else column) + part]
-                if bits[child] == 0:
-                    continue
-                own = load(scale, np.int64(child) * LANES)
-                centre = load(mass, np.int64(child) * LANES) if mass.size else zeros(half)
-                first = np.int64(kinds[child]) * count
-                for tap in range(np.uintp(count + 1)):
-                    if tap < count:
-                        weight = load(table, (first + np.int64(tap)) * LANES)
-                        centre = centre - weight
-                        value = own * weight * load(scale, neighbour(links, taps, child, tap))
-                    else:
-                        value = own * centre * own
-                    for j in range(row_targets.shape[2]):
-                        if row_weights[k, tap, j] == 0:
-                            break
-                        m = part * size + row_targets[k, tap, j] * LANES
-                        store(half, m, load(half, m) + row_weights[k, tap, j] * value)
-        base = kind * out.shape[1] * LANES
-        for m in range(out.shape[1]):
-            store(out, base + m * LANES, 0.0)
-        for m in range(between):
-            a, b = load(half, m * LANES), load(half, size + m * LANES)
-            c = load(half, 2 * size + m * LANES)
-            u, v = shifted(a, b, 14), shifted(b, c, 14)
-            for k in range(column_targets.shape[1]):
-                if not halved:
-                    value = b
-                elif k < 2:
-                    value = odds(u, v) if k else evens(u, v)
-                else:
-                    value = odds(b, c) if k == 3 else evens(b, c)
-                for j in range(column_targets.shape[2]):
-                    if column_weights[m, k, j] == 0:
-                        break
-                    at = base + column_targets[m, k, j] * LANES
-                    store(out, at, load(out, at) + column_weights[m, k, j] * value)
+                child = np.int64(fine_slots[children[row, k], (column << halved) + part])
+                used |= bits[np.uintp(child)] != 0
+                own, entry = load(scale, child * LANES), np.int64(kinds[np.uintp(child)]) * count
+                centre = load(mass, child * LANES) if mass.size else zeros(half)
+                for tap in range(np.uintp(count)):
+                    weight = load(table, (entry + np.int64(tap)) * LANES)
+                    store(fine, at, own * weight * load(scale, neighbour(links, taps, child, tap)))
+                    centre, at = centre - weight, at + LANES
+                store(fine, at, own * centre * own)
+                at += LANES
+            if used:
+                _mix(by_rows[0], by_rows[1], by_rows[2], fine, half, first)
+            else:
+                for m in range(first, first + size, LANES):
+                    store(half, m, 0.0)
+        for m in range(0, size, LANES):
+            a, b, c = load(half, left + m), load(half, middle + m), load(half, right + m)
+            if halved:
+                u, v = shifted(a, b, 14), shifted(b, c, 14)
+                store(fine, 4 * m, evens(u, v))
+                store(fine, 4 * m + LANES, odds(u, v))
+                store(fine, 4 * m + 2 * LANES, evens(b, c))
+                store(fine, 4 * m + 3 * LANES, odds(b, c))
+            else:
+                store(fine, m, b)
+        _mix(by_columns[0], by_columns[1], by_columns[2], fine, out, kind * out.shape[1] * LANES)

@@ -6,10 +6,10 @@ Reductions write one float64 a block, so their bits do not depend on the thread 
 import numpy as np
 
 from opsolve.kernels.jit import Array, kernel
+from opsolve.kernels.lanes import LANES, above, blend, load, nonzero, store, zeros
 
 BLOCK = 8192
 TILES = 128
-_HIGHEST = np.iinfo(np.int64).max
 
 
 @kernel
@@ -98,27 +98,35 @@ def combine_squares_tiles(start: int, stop: int, a: Array, x: Array, y: Array, o
 @kernel
 def summarise(start: int, stop: int, x: Array, known: Array, out: Array) -> None:
     """Count, sum, least and greatest of each block's known values. The sum shows NaN and inf."""
+    found = np.empty((4, LANES))
     for block in range(start, stop):
-        u, mask = x[block * BLOCK : (block + 1) * BLOCK], known[block * BLOCK : (block + 1) * BLOCK]
-        count, total = 0, 0.0
-        # Integer keys in the floats' order vectorise, where a float minimum would not.
-        keys, low, high = u.view(np.int64), _HIGHEST, -_HIGHEST
-        for i in range(u.size):
-            value, key = u[i], keys[i] ^ ((keys[i] >> 63) & _HIGHEST)
-            count += mask[i]
-            total += value if mask[i] else 0.0
-            low = min(low, key if mask[i] else _HIGHEST)
-            high = max(high, key if mask[i] else -_HIGHEST)
-        out[block, 0], out[block, 1] = count, total
-        out[block, 2] = np.int64(low ^ ((low >> 63) & _HIGHEST)).view(np.float64)
-        out[block, 3] = np.int64(high ^ ((high >> 63) & _HIGHEST)).view(np.float64)
+        end = min((block + 1) * BLOCK, x.size)
+        count, total, low, high = zeros(x), zeros(x), zeros(x) + np.inf, zeros(x) - np.inf
+        for here in range(block * BLOCK, end - LANES + 1, LANES):
+            values, lanes = load(x, here), nonzero(load(known, here))
+            count, total = blend(lanes, count + 1.0, count), blend(lanes, total + values, total)
+            low = blend(lanes & above(low, values), values, low)
+            high = blend(lanes & above(values, high), values, high)
+        store(found, 0, count)
+        store(found, LANES, total)
+        store(found, 2 * LANES, low)
+        store(found, 3 * LANES, high)
+        n, whole, least, most = 0.0, 0.0, np.inf, -np.inf
+        for k in range(LANES):
+            n, whole = n + found[0, k], whole + found[1, k]
+            least, most = min(least, found[2, k]), max(most, found[3, k])
+        for i in range(end - end % LANES, end):
+            if known[i]:
+                n, whole, least, most = n + 1, whole + x[i], min(least, x[i]), max(most, x[i])
+        out[block, 0], out[block, 1], out[block, 2], out[block, 3] = n, whole, least, most
 
 
 @kernel
 def largest(start: int, stop: int, words: Array, out: Array) -> None:
-    """The greatest magnitude in each block, for float64 values seen as int64 words."""
+    """The greatest magnitude in each block, for floats seen as integers, whose maxima vectorise."""
+    unsigned = words.dtype.type(np.iinfo(words.dtype).max)
     for block in range(start, stop):
-        u, high = words[block * BLOCK : (block + 1) * BLOCK], 0
+        u, high = words[block * BLOCK : (block + 1) * BLOCK], words.dtype.type(0)
         for i in range(u.size):
-            high = max(high, u[i] & _HIGHEST)
+            high = max(high, words.dtype.type(u[i] & unsigned))
         out[block] = high

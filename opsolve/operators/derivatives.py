@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import lru_cache
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -71,7 +72,12 @@ def _gradient(
     shape = as_grid(shape)
     axes, boundary = as_axes(axes, len(shape)), as_choice(boundary, "boundary", BOUNDARIES)
     steps = as_steps(spacing, axes, len(shape))
-    return Taps.components([difference(shape, a, steps[a], boundary) for a in axes]), shape, axes
+    return _differences(shape, tuple(steps.items()), boundary), shape, axes
+
+
+@lru_cache(maxsize=64)  # Building them takes as long as a small solve.
+def _differences(shape: Shape, steps: tuple[tuple[int, float], ...], boundary: str) -> Taps:
+    return Taps.components([difference(shape, axis, step, boundary) for axis, step in steps])
 
 
 class Gradient(_Derivative):

@@ -13,8 +13,10 @@ from opsolve.kernels.jit import Array
 from opsolve.operators.pointwise import Mask, per_column
 from opsolve.preconditioners.multigrid import stiff
 from opsolve.preconditioners.multigrid.couplings import Couplings
+from opsolve.preconditioners.multigrid.layout import Frame
 from opsolve.preconditioners.multigrid.probing import couplings_of
 from opsolve.preconditioners.multigrid.terms import Terms
+from opsolve.solvers.stopping import Goal
 from opsolve.solving.objective import Objective, Start
 from opsolve.solving.uniqueness import nonsingular, trial
 
@@ -188,3 +190,33 @@ class GridPlan:
         return Start(
             matrix, chart.multigrid, residual, x, lambda v: packing.unpack(v, vectors.copy(base))
         )
+
+    def single(self, data: Array, centre: float, goal: Goal) -> Start | None:
+        """As `fused` from no x0, but in float32, where that suffices."""
+        objective, equations = self.objective, self.setup.equations
+        is_plain = objective.prior is self.unreached is self.setup.pinned is None
+        if not (self.fusable and objective.exact and is_plain and self.clustered and goal.span):
+            return None
+        # Centring needs a G that is zero on constants, and a fill that float64 can then hold.
+        is_held = 1e-300 < goal.span < 1e300 and goal.unit * abs(centre) < goal.tol * goal.span
+        if equations.terms.couplings.sums.any() or not is_held:
+            return None
+        packing, cycle = equations.charts[0].packing, equations.charts[0].multigrid.cycle
+        if cycle.dtype != np.float32 or not self.single_suffices(goal.tol):
+            return None
+        assert objective.picks is not None
+        values, frame = objective.picks.values(data), Frame(centre, goal.span, np.float32)
+        x = packing.pack(values, centre, frame)
+        residual = cycle.matrix.residual(x, cycle.matrix.nothing)
+        residual, x = map(packing.layout.margins.clear, (residual, x))
+        return Start(
+            *(cycle.matrix, cycle, residual, x),
+            lambda v: packing.unpack(v, vectors.copy(values), frame),
+        )
+
+    def single_suffices(self, tol: float, peak: float = 1.0) -> bool:
+        """Whether float32 leaves a fill well within tol, if its centred values reach `peak`."""
+        equations = self.setup.equations
+        # Measured: rounding grows as the condition number's root; under slope, its fourth root.
+        order = np.abs(equations.terms.offsets).max(initial=1)
+        return 2.5e-7 * peak * equations.charts[0].multigrid.condition ** (order / 4) <= tol

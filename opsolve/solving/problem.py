@@ -202,6 +202,19 @@ class Problem:
         def finish(x: Array) -> Array:
             return grid.least(x, centre if origin is None else origin) if grid else x
 
+        if (
+            grid
+            and x0 is None
+            and self.method == "auto"
+            and (start := grid.single(data, centre, goal))
+        ):
+            aim = _aim(replace(goal, span=1.0), choice, "cg", start)
+            x, outcome = yield from _run("cg", start, aim, controls, finish, kept)
+            is_fine = grid.single_suffices(goal.tol, vectors.largest(start.x))
+            if outcome.verdict is Verdict.MAXITER or (outcome.verdict.success and is_fine):
+                return self._result(x.astype(kept, copy=False), outcome, goal.tol, "cg", choice)
+            if outcome.verdict.success:  # It overshoots the data so far that float64 must go on.
+                x0, controls = x, replace(controls, earlier=tuple(outcome.history.tolist()))
         while True:
             method, start, vouched = self._begin(choice, data, x0, centre, controls)
             aim = _aim(goal, choice, method, start)

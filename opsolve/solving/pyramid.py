@@ -36,7 +36,7 @@ class _Coarse:
 
     def __init__(self, chart: Chart) -> None:
         levels, self.condition = hierarchy.build(
-            chart.matrix, chart.scale, chart.rules, math.inf, tied=True
+            chart.matrix, chart.scale, chart.halvings, math.inf, tied=True
         )
         self._packing, self._scale = chart.packing, levels[0].scale
         self._transfers = [level.transfer for level in levels if level.transfer is not None]

@@ -40,7 +40,7 @@ def bandwidth():
     harness.header("Pass on the finest level, 25 megapixels", "GB/s", "Of streaming")
     for name, make in (("harmonic", ops.Gradient), ("biharmonic", ops.Laplacian)):
         (chart,) = Problem(ops.Mask(~missing), make(missing.shape), 0).grid.setup.equations.charts
-        level = chart.multigrid.levels[0]
+        level = chart.multigrid.cycle.levels[0]
         matrix, exact = level.matrix, chart.matrix
         x, b, out = (vectors.copy(level.gain) for _ in range(3))
         u, v = (vectors.copy(x, float) for _ in range(2))

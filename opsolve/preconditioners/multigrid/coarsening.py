@@ -5,10 +5,10 @@ active cell, so P reproduces planes up to any border or hole, with no special ca
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import replace
-from functools import lru_cache
-from itertools import product
+from functools import cache, lru_cache
+from itertools import chain, product
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,29 +37,44 @@ def _coarse_size(size: int, rule: Rule) -> int:
     )
 
 
-def schedule(shape: Shape, offsets: Array, typical: Array) -> Iterator[tuple[Rule, ...]]:
-    """Each level's rule for each axis, until no coupled axis is left to halve.
+class Halving(NamedTuple):
+    """How a level is coarsened."""
+
+    rules: tuple[Rule, ...]  # One an axis.
+    bends: bool  # Whether curvature, and not slope, sets the energy of its shortest smooth waves.
+
+
+def schedule(shape: Shape, offsets: Array, typical: Array) -> tuple[Halving, ...]:
+    """Each level's halving, until no coupled axis is left to halve.
 
     Smoothing only works along strongly coupled axes, so weak ones wait until the others match.
     """
-    sizes, angles = list(shape), np.full(len(shape), math.pi / 2)
+    return _schedule(shape, tuple(offsets.ravel().tolist()), tuple(typical.tolist()))
+
+
+@lru_cache(maxsize=64)
+def _schedule(shape: Shape, steps: Shape, coefficients: tuple[float, ...]) -> tuple[Halving, ...]:
+    offsets, typical = np.reshape(steps, (-1, len(shape))), np.array(coefficients)
+    sizes, angles, halvings = list(shape), np.full(len(shape), math.pi / 2), list[Halving]()
     spline = QUADRATIC if np.abs(offsets).max(initial=0) > 1 else LINEAR
     while True:
         strength, halved = (np.abs(typical @ np.sin(offsets * angles / k) ** 2) for k in (2, 4))
         strength = (strength + 1e-30 * (np.abs(typical) @ np.abs(offsets))) * np.greater(sizes, 1)
         if not strength.any():
-            return
+            return tuple(halvings)
         best = int(strength.argmax())
-        least = strength[best] * np.clip(halved[best] / strength[best], 1 / 64, 1 / 4) ** 0.6
+        fall = halved[best] / strength[best]  # About 1/4 for slope, and 1/16 for curvature.
+        least = strength[best] * np.clip(fall, 1 / 64, 1 / 4) ** 0.6
         rules = tuple(
             KEPT if value < least else CONSTANT if size == 2 else LINEAR if size == 3 else spline
             for value, size in zip(strength, sizes, strict=True)
         )
-        yield rules
+        halvings.append(Halving(rules, bool(fall < 0.1)))
         sizes = list(map(_coarse_size, sizes, rules))
         angles /= [2 if rule else 1 for rule in rules]
 
 
+@cache
 def _children(rules: tuple[Rule, ...]) -> list[tuple[Shape, float]]:
     """A coarse cell's fine cells, as offsets from twice its index, and their weights."""
     axes = [[(k - 2, w) for k, w in enumerate(rule) if w] or [(0, 1)] for rule in rules]
@@ -77,23 +92,25 @@ def _parents(rules: tuple[Rule, ...], offset: Shape) -> list[tuple[Shape, float]
     return [(tuple(k for k, _ in c), math.prod(w for _, w in c)) for c in product(*axes)]
 
 
-def _tables(lists: list[list[list[tuple[Shape, float]]]], keys: list[Shape]) -> tuple[Array, Array]:
-    """Pad a table of lists of (offset, weight) into arrays, without the offsets not in `keys`."""
-    index = {key: i for i, key in enumerate(keys)}
-    shape = len(lists), len(lists[0]), max(len(entry) for row in lists for entry in row)
-    targets, weights = np.zeros(shape, np.int64), np.zeros(shape)
-    for i, row in enumerate(lists):
-        for k, entry in enumerate(row):
-            for j, (key, weight) in enumerate(pair for pair in entry if pair[0] in index):
-                targets[i, k, j], weights[i, k, j] = index[key], weight
-    return targets, weights
+def _sparse(
+    lists: list[list[list[tuple[Shape, float]]]], keys: list[Shape], dtype: np.dtype
+) -> tuple[Array, Array, Array]:
+    """From what each source adds to each offset, a row for each of `keys`, for `kernels._mix`."""
+    rows: dict[Shape, list[tuple[int, float]]] = {key: [] for key in keys}
+    for source, entry in enumerate(chain.from_iterable(lists)):
+        for key, weight in entry:
+            rows.get(key, []).append((source * LANES, weight))
+    padded = [row + [(row[0][0], 0.0)] if len(row) % 2 else row for row in rows.values()]
+    sources, weights = np.reshape(list(chain.from_iterable(padded)), (-1, 2)).T
+    ends = np.cumsum(list(map(len, padded)), dtype=np.uintp)
+    return ends, sources.astype(np.int64), weights.astype(dtype)
 
 
 @lru_cache(maxsize=256)
 def _recipe(
-    rules: tuple[Rule, ...], offsets: tuple[Shape, ...], limits: Shape
-) -> tuple[Array, ...]:
-    """The coarse offsets below `limits`, and the tables that `kernels.galerkin` follows."""
+    rules: tuple[Rule, ...], offsets: tuple[Shape, ...], limits: Shape, dtype: np.dtype
+) -> tuple[Array, Any, Any]:
+    """The coarse offsets below `limits`, and the two maps that `kernels.galerkin` follows."""
     rows = [
         [
             [
@@ -122,7 +139,7 @@ def _recipe(
     found = {key for row in columns for entry in row for key, _ in entry if any(key)}
     coarse = sorted(key for key in found if all(np.abs(key) < limits))
     listed = np.array(coarse, np.int64).reshape(-1, len(rules))
-    return listed, *_tables(rows, between), *_tables(columns, coarse)
+    return listed, _sparse(rows, between, dtype), _sparse(columns, coarse, dtype)
 
 
 class Transfer:
@@ -132,7 +149,8 @@ class Transfer:
         self.fine = fine = matrix.layout
         shape = tuple(map(_coarse_size, fine.whole, rules))
         limits = tuple(min(size, LANES) for size in shape)
-        offsets, *self._recipe = _recipe(rules, tuple(map(tuple, fine.offsets.tolist())), limits)
+        listed = tuple(map(tuple, fine.offsets.tolist()))
+        offsets, *self._recipe = _recipe(rules, listed, limits, matrix.dtype)
         below = _children(rules[:-1])
         steps, factors = (
             np.array([c for c, _ in below]),
@@ -185,17 +203,14 @@ class Transfer:
         family = self._children, halved, self.fine.slots
         count = kernels.assign_kinds(coarse.places, coarse.bits, *family, plain, kinds, owners)
         table = vectors.allocate((count, len(coarse.taps), LANES), matrix.dtype)
-        rows, row_weights, columns, column_weights = self._recipe
-        parallel(
-            kernels.galerkin,
-            *(count, LANES * rows.size, owners, coarse.places, *family, *matrix.arrays, scale),
-            *(
-                rows,
-                row_weights.astype(table.dtype),
-                columns,
-                column_weights.astype(table.dtype),
-                table,
-            ),
-        )
+        arrays = owners, coarse.places, *family, *matrix.arrays, scale, *self._recipe, table
+        between, sources = len(self._recipe[0][0]), len(self._down) * (len(self.fine.taps) + 1)
+
+        def share(start: int, stop: int) -> None:
+            sizes = max(sources, 4 * between), 3 * between
+            scratch = (vectors.aligned(size * LANES, table.dtype) for size in sizes)
+            kernels.galerkin(start, stop, *arrays, *scratch)
+
+        parallel(share, count, LANES * sources)
         # P keeps constants, so the coarse row sums follow from the fine ones without cancellation.
         return GridMatrix(coarse, kinds, self._margins.share(table, kinds), self.restrict(sums))

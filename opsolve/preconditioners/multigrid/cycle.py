@@ -10,7 +10,7 @@ from opsolve.core.operator import Operator
 from opsolve.kernels.jit import Array
 from opsolve.kernels.sweeps import FROM_ZERO, RESIDUAL, SMOOTH
 from opsolve.preconditioners.multigrid import hierarchy
-from opsolve.preconditioners.multigrid.coarsening import Rule
+from opsolve.preconditioners.multigrid.coarsening import Halving
 from opsolve.preconditioners.multigrid.layout import by_parts
 from opsolve.preconditioners.multigrid.matrix import GridMatrix
 from opsolve.preconditioners.multigrid.terms import Terms
@@ -20,7 +20,8 @@ from opsolve.preconditioners.multigrid.terms import Terms
 _SINGLE_IF_FIXED, _SINGLE_IF_WEIGHTED, _SINGLE_IF_THIN = 1e13, 1e8, 1e7
 # A W-cycle's two coarse corrections are each stretched by this; any factor below 2 stays positive.
 _STRETCH = 1.4
-_FEW_CELLS = 700  # A second visit to so small a level costs more in calls than it gains.
+_TWICE_FROM_FINEST = 1e7
+_FEW_CELLS = 1500  # A second visit to so small a level costs more in calls than it gains.
 
 
 @cache
@@ -31,67 +32,50 @@ def _stages(degree: int) -> tuple[Array, Array]:
     return np.array([(FROM_ZERO, steps[0]), *after[1:], (RESIDUAL, 1)]), np.array(after)
 
 
-class Multigrid(Operator, native=True):
-    """A symmetric positive approximation to the inverse of `matrix`.
+class Cycle(Operator, native=True):
+    """One visit to every level, in their precision: nearly the inverse of the finest `matrix`."""
 
-    Parameters
-    ----------
-    scale
-        Weights for the finest prolongation's rows, small where data pin the solution.
-    rules
-        How each level is coarsened.
-    terms
-        What the matrix was made from, which tells how much work a cycle needs.
-    """
-
-    def __init__(
-        self, matrix: GridMatrix, scale: Array | None, rules: list[tuple[Rule, ...]], terms: Terms
-    ) -> None:
-        super().__init__(matrix.in_shape, matrix.in_shape)
+    def __init__(self, levels: list[hierarchy.Level], condition: float, terms: Terms) -> None:
+        self.levels, self.condition, self.matrix = levels, condition, levels[0].matrix
+        super().__init__(self.matrix.in_shape, self.matrix.in_shape, self.matrix.dtype)
         couplings, stiffness = terms.couplings, terms.stiffness
-        penalty, mass = terms.factor * np.abs(couplings.typical).sum(), vectors.largest(matrix.mass)
-        self._factor = 2.0 ** -math.frexp(penalty or mass)[1]
-        tame = mass * self._factor < 1e14 and stiffness < 1e5
-        *_, width, length = sorted((1, *matrix.layout.whole))
-        single = _SINGLE_IF_FIXED if terms.data is None else _SINGLE_IF_WEIGHTED
-        single = single if 8 * width >= length else _SINGLE_IF_THIN
-        for dtype, limit in ((np.float32, single * tame), (np.float64, math.inf)):
-            finest = matrix.scaled(self._factor, dtype)
-            weights = None if scale is None else vectors.copy(scale, dtype)
-            self.levels, self.condition = hierarchy.build(
-                finest, weights, rules, limit, tied=stiffness > 1
-            )
-            if self.condition <= limit:
-                break
-        curved = np.abs(couplings.offsets).max(initial=0) > 1
+        self._curved = np.abs(couplings.offsets).max(initial=0) > 1
+        self._uneven = couplings.contrast > 20
         # Coarse grids miss what stiff data or uneven couplings leave; more smoothing makes up.
         self._degree = round(min(math.sqrt(stiffness) / 4, 8))
-        if couplings.contrast > 20:
-            self._degree = max(self._degree, 8 if curved else 5)
-        self._plan = [self._effort(depth, curved) for depth in range(len(self.levels))]
+        if self._uneven:
+            self._degree = max(self._degree, 8 if self._curved else 5)
+        self._plan = list(map(self._effort, range(len(levels))))
 
-    def _effort(self, depth: int, curved: bool) -> tuple[tuple[Array, Array], bool]:
-        """A level's smoothing steps, and whether it visits the next level twice."""
-        steps = _stages(max(3 if curved or depth else 2, self._degree))
-        if depth + 2 >= len(self.levels) or self.condition < 1e4:
-            return steps, False
-        fine, coarse = (self.levels[d].matrix.layout.cells for d in (depth, depth + 1))
-        wanted = (depth > 0 or self.condition > 1e6) if curved else depth % 2 == 1
+    def _effort(self, depth: int) -> tuple[tuple[Array, Array], bool]:
+        """A level's sweeps, and whether it visits the next level twice."""
+        levels = self.levels
+        bends = levels[max(min(depth + 1, len(levels) - 2), 0)].bends or self._curved * self._uneven
+        # Coarse grids follow lone known cells badly, and there more smoothing costs little.
+        degrees = (3, 4, 6) if bends else (3, 3, 5) if self._curved else (2, 3, 3)
+        stages = _stages(max(degrees[min(depth, 2)], self._degree))
+        if depth + 2 >= len(levels) or self.condition < 1e4:
+            return stages, False
+        fine, coarse = (levels[d].matrix.layout.cells for d in (depth, depth + 1))
+        if bends:
+            wanted = depth > 0 or self.condition > _TWICE_FROM_FINEST
+        else:
+            wanted = depth > 0 and depth % 2 != self._curved
         # A level that barely shrinks would double the work each time; a few are affordable.
-        cheap = coarse < 0.4 * fine or depth + 4 >= len(self.levels) or depth % 2 == 1
-        return steps, wanted and cheap and coarse > _FEW_CELLS
+        cheap = coarse < 0.4 * fine or depth + 4 >= len(levels) or depth % 2 == 1
+        return stages, wanted and cheap and coarse > _FEW_CELLS
 
     def forward(self, x: Array) -> Array:
-        return by_parts(self._precondition, x, 1)
+        return by_parts(self._shared, x, 1, self.dtype)
 
     def adjoint(self, y: Array) -> Array:
         return self.forward(y)
 
-    def _precondition(self, r: Array) -> Array:
-        unit = 2.0 ** math.frexp(vectors.largest(r))[1]
-        margins, dtype = self.levels[0].matrix.layout.margins, self.levels[0].gain.dtype
-        z = margins.clear(self._cycle(0, margins.share(vectors.scaled(1 / unit, r, dtype))))
-        return vectors.scaled(unit * self._factor, z, np.float64)
+    def _shared(self, b: Array) -> Array:
+        margins = self.matrix.layout.margins
+        x = self._cycle(0, margins.share(b))
+        margins.clear(b)
+        return margins.clear(x)
 
     def _cycle(self, depth: int, b: Array) -> Array:
         """Solve one level's equations approximately."""
@@ -114,3 +98,49 @@ class Multigrid(Operator, native=True):
                 vectors.axpby(_STRETCH, self._cycle(depth + 1, residual), 1, correction)
             level.transfer.prolong(correction, level.scale, x)
         return matrix.sweep(after, *terms, x, spare)[0]
+
+
+class Multigrid(Operator, native=True):
+    """A symmetric positive approximation to the inverse of `matrix`.
+
+    Parameters
+    ----------
+    scale
+        Weights for the finest prolongation's rows, small where data pin the solution.
+    halvings
+        How each level is coarsened.
+    terms
+        What the matrix was made from, which tells how much work a cycle needs.
+    """
+
+    def __init__(
+        self, matrix: GridMatrix, scale: Array | None, halvings: tuple[Halving, ...], terms: Terms
+    ) -> None:
+        super().__init__(matrix.in_shape, matrix.in_shape)
+        couplings, stiffness = terms.couplings, terms.stiffness
+        penalty, mass = terms.factor * np.abs(couplings.typical).sum(), vectors.largest(matrix.mass)
+        self._factor = 2.0 ** -math.frexp(penalty or mass)[1]
+        tame = mass * self._factor < 1e14 and stiffness < 1e5
+        *_, width, length = sorted((1, *matrix.layout.whole))
+        single = _SINGLE_IF_FIXED if terms.data is None else _SINGLE_IF_WEIGHTED
+        single = single if 8 * width >= length else _SINGLE_IF_THIN
+        for dtype, limit in ((np.float32, single * tame), (np.float64, math.inf)):
+            finest = matrix.scaled(self._factor, dtype)
+            weights = None if scale is None else vectors.copy(scale, dtype)
+            levels, self.condition = hierarchy.build(
+                finest, weights, halvings, limit, tied=stiffness > 1
+            )
+            if self.condition <= limit:
+                break
+        self.cycle = Cycle(levels, self.condition, terms)
+
+    def forward(self, x: Array) -> Array:
+        return by_parts(self._precondition, x, 1)
+
+    def adjoint(self, y: Array) -> Array:
+        return self.forward(y)
+
+    def _precondition(self, r: Array) -> Array:
+        unit = 2.0 ** math.frexp(vectors.largest(r))[1]
+        z = self.cycle.forward(vectors.scaled(1 / unit, r, self.cycle.dtype))
+        return vectors.scaled(unit * self._factor, z, np.float64)

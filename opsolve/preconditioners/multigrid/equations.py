@@ -10,7 +10,7 @@ from opsolve.core.foreign import asoperator
 from opsolve.core.operator import Operator
 from opsolve.kernels.jit import Array
 from opsolve.operators.pointwise import Diagonal
-from opsolve.preconditioners.multigrid.coarsening import Rule, schedule
+from opsolve.preconditioners.multigrid.coarsening import Halving, schedule
 from opsolve.preconditioners.multigrid.couplings import Couplings
 from opsolve.preconditioners.multigrid.cycle import Multigrid
 from opsolve.preconditioners.multigrid.layout import Packing
@@ -41,15 +41,15 @@ class Chart:
         return np.multiply(scale, self.packing.layout.active(), out=scale)
 
     @cached_property
-    def rules(self) -> list[tuple[Rule, ...]]:
+    def halvings(self) -> tuple[Halving, ...]:
         """How each level is coarsened."""
         couplings = self.terms.couplings
         offsets = couplings.offsets[:, self.packing.order]
-        return list(schedule(self.packing.layout.whole, offsets, couplings.typical))
+        return schedule(self.packing.layout.whole, offsets, couplings.typical)
 
     @cached_property
     def multigrid(self) -> Multigrid:
-        return Multigrid(self.matrix, self.scale, self.rules, self.terms)
+        return Multigrid(self.matrix, self.scale, self.halvings, self.terms)
 
 
 class GridEquations:

@@ -9,8 +9,9 @@ import numpy as np
 from opsolve.core import team, vectors
 from opsolve.kernels import surveys as kernels
 from opsolve.kernels.jit import Array
+from opsolve.kernels.lanes import LANES
 from opsolve.kernels.threads import parallel
-from opsolve.preconditioners.multigrid.coarsening import Rule, Transfer
+from opsolve.preconditioners.multigrid.coarsening import Halving, Transfer
 from opsolve.preconditioners.multigrid.matrix import GridMatrix
 
 _DIRECT_CELLS = 128
@@ -26,6 +27,7 @@ class Level:
     gain: Array
     scale: Array  # Multiplies the prolongation's rows, unless empty.
     transfer: Transfer | None = None
+    bends: bool = False
     cells: Array | None = None
     inverse: Array | None = None
 
@@ -33,7 +35,7 @@ class Level:
 def build(
     matrix: GridMatrix,
     scale: Array | None,
-    rules: Iterable[tuple[Rule, ...]],
+    halvings: Iterable[Halving],
     limit: float,
     tied: bool,
 ) -> tuple[list[Level], float]:
@@ -44,19 +46,23 @@ def build(
     """
     levels: list[Level] = []
     greatest = team.current().greatest
-    remaining, condition, load = iter(rules), 1.0, None
+    remaining, condition, load = iter(halvings), 1.0, None
     while condition <= limit:
-        layout, gain, sums = matrix.layout, matrix.vector(), matrix.vector()
-        weights = vectors.copy(layout.active(), matrix.dtype) if scale is None else scale
+        layout, weights = matrix.layout, matrix.vector() if scale is None else scale
+        if scale is None:
+            parallel(kernels.ones, layout.count, LANES // 2, layout.bits, weights)
+        gain, sums, heft = (matrix.vector() for _ in range(3))
         plain, tiny = np.zeros(layout.count, bool), 1e4 * float(np.finfo(matrix.dtype).tiny)
-        parallel(kernels.survey, layout.count, matrix.cost, *matrix.arrays, weights, tiny, gain, sums, plain)
-        for vector in (gain, sums):
+        found = gain, sums, heft, plain
+        parallel(kernels.survey, layout.count, matrix.cost, *matrix.arrays, weights, tiny, *found)
+        for vector in (gain, sums, heft):
             layout.margins.share(vector)
         levels.append(level := Level(matrix, gain, matrix.nothing if scale is None else scale))
         if load is None:
-            load = np.divide(weights * weights, gain, out=np.zeros_like(gain), where=gain > 0)
+            load = heft
         else:
-            condition = max(condition, greatest(float((load * gain).max())))
+            condition = max(condition, greatest(kernels.greatest_product(gain, 1.0, load)))
+        del found, heft
         if layout.cells <= _DIRECT_CELLS and layout.slabs is None:
             level.cells = np.flatnonzero(gain)
             level.inverse = _invert(matrix, level.cells, gain[level.cells])
@@ -67,11 +73,12 @@ def build(
                 load * gain[level.cells]
             )
             return levels, math.inf if saturated and limit < math.inf else max(condition, last)
-        rule = next(remaining, None)
-        dominance = ((sums * gain)[gain > 0]).min(initial=math.inf) if len(levels) > 1 else 0
-        if rule is None or (-greatest(-float(dominance)) > _DOMINANT and not tied):
+        if (halving := next(remaining, None)) is None:
             break
-        level.transfer = Transfer(matrix, rule)
+        is_easy = len(levels) > 1 and not tied
+        if is_easy and -greatest(kernels.greatest_product(gain, -1.0, sums)) > _DOMINANT:
+            break
+        level.transfer, level.bends = Transfer(matrix, halving.rules), halving.bends
         matrix, scale = level.transfer.coarsen(matrix, weights, sums, plain), None
         load = level.transfer.restrict(load)
     return levels, condition

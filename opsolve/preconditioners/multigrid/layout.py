@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from opsolve.core.checks import Shape
 from opsolve.core.operator import Operator
 from opsolve.core.team import Slabs
 from opsolve.kernels import layout as kernels
-from opsolve.kernels.jit import Array, flat
+from opsolve.kernels.jit import Array, Kernel, flat
 from opsolve.kernels.lanes import LANES
 from opsolve.kernels.threads import parallel
 
@@ -106,15 +107,27 @@ class Layout:
         return np.unpackbits(self.bits.astype("<u2").view(np.uint8), bitorder="little").view(bool)
 
 
-def by_parts(function: Callable[[Array], Array], x: Array, ndim: int) -> Array:
-    """Apply a map of float64 arrays to each column of x, and to its real and imaginary parts."""
+def by_parts(function: Callable[[Array], Array], x: Array, ndim: int, dtype: Any = float) -> Array:
+    """Apply a map of `dtype` arrays to each column of x, and to its real and imaginary parts."""
     if x.ndim > ndim:
         columns = list(np.moveaxis(x, -1, 0)) or [np.zeros(x.shape[:-1], x.dtype)]
-        results = np.stack([by_parts(function, column, ndim) for column in columns], axis=-1)
+        results = np.stack([by_parts(function, column, ndim, dtype) for column in columns], axis=-1)
         return results[..., : x.shape[-1]]
     if x.dtype.kind == "c":
-        return by_parts(function, x.real, ndim) + 1j * by_parts(function, x.imag, ndim)
-    return function(np.ascontiguousarray(x, np.float64)).astype(x.dtype, copy=False)
+        real, imaginary = (by_parts(function, part, ndim, dtype) for part in (x.real, x.imag))
+        return real + 1j * imaginary
+    return function(np.ascontiguousarray(x, dtype)).astype(x.dtype, copy=False)
+
+
+class Frame(NamedTuple):
+    """How a packed vector holds a grid's values: as `(value - origin) / unit`, in `dtype`."""
+
+    origin: float = 0.0
+    unit: float = 1.0
+    dtype: Any = float
+
+
+PLAIN_FRAME = Frame()
 
 
 class Packing(Operator, native=True):
@@ -139,24 +152,29 @@ class Packing(Operator, native=True):
             grid = np.roll(grid, self.shift, range(grid.ndim))
         return np.ascontiguousarray(grid.transpose(self.order))
 
-    def _on_rows(self, kernel: Callable[..., None], first: int, count: int) -> None:
-        """Run `kernel(start, stop, places)` on these rows of a window, as if they were the grid."""
-        layout, start, stop, places = self.layout, kernels.FIRST, self.layout.end, self.layout.places
+    def _on_rows(self, kernel: Kernel, first: int, count: int, frame: Frame, *rest: Any) -> None:
+        """Run a kernel on these rows of a window, as if they were the grid."""
+        layout, start, stop, places = (
+            self.layout,
+            kernels.FIRST,
+            self.layout.end,
+            self.layout.places,
+        )
         if layout.slabs is not None:
             ends = np.array([first, first + count]) * math.prod(layout.shape[1:-1])
-            start, stop = kernels.FIRST + places[start:stop, 0].searchsorted(ends)
+            start, stop = map(int, start + places[start:stop, 0].searchsorted(ends))
             places = places - np.array([ends[0], 0], np.int32)
-        parallel(lambda a, b: kernel(int(start + a), int(start + b), places), stop - start, LANES)
+        rest = places, layout.bits, layout.shape[-1], frame.origin, frame.unit, *rest
+        parallel(lambda a, b: kernel(start + a, start + b, *rest), stop - start, LANES)
 
-    def pack(self, grid: Array, fill: float | None = None) -> Array:
+    def pack(self, grid: Array, fill: float | None = None, frame: Frame = PLAIN_FRAME) -> Array:
         """Pack the active cells. Given `fill`, put that there instead, and pack the other cells."""
-        layout, out = self.layout, vectors.allocate(self.layout.size, np.float64)
+        layout, out = self.layout, vectors.allocate(self.layout.size, frame.dtype)
         out[: kernels.FIRST * LANES] = out[layout.end * LANES :] = 0
-        rest = layout.bits, fill is not None, float(fill or 0), out
+        rest = fill is not None, float(((fill or 0) - frame.origin) / frame.unit), out
 
         def put(rows: Array, first: int) -> None:
-            source = flat(self._seen(rows)), layout.shape[-1]
-            self._on_rows(lambda a, b, at: kernels.pack(a, b, *source, at, *rest), first, len(rows))
+            self._on_rows(kernels.pack, first, len(rows), frame, flat(self._seen(rows)), *rest)
 
         if (slabs := layout.slabs) is None:
             put(grid, 0)
@@ -166,12 +184,11 @@ class Packing(Operator, native=True):
                 put(rows, first)
         return out
 
-    def unpack(self, packed: Array, grid: Array) -> Array:
+    def unpack(self, packed: Array, grid: Array, frame: Frame = PLAIN_FRAME) -> Array:
         """Write the active cells into a float64 grid, and return it."""
         layout, seen = self.layout, self._seen(grid)
-        source, target = (flat(packed), layout.shape[-1]), (layout.bits, seen.reshape(-1))
         first = 0 if layout.slabs is None else layout.slabs.inner.start
-        self._on_rows(lambda a, b, at: kernels.unpack(a, b, *source, at, *target), first, len(grid))
+        self._on_rows(kernels.unpack, first, len(grid), frame, flat(packed), seen.reshape(-1))
         if not np.may_share_memory(seen, grid):
             seen = seen.transpose(np.argsort(self.order))
             back = np.negative(self.shift)

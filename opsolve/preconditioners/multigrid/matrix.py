@@ -119,7 +119,7 @@ class GridMatrix(Operator, native=True):
         return margins.clear(out)
 
     def forward(self, x: Array) -> Array:
-        return by_parts(self._product, x, 1)
+        return by_parts(self._product, x, 1, self.dtype)
 
     def adjoint(self, y: Array) -> Array:
         return self.forward(y)

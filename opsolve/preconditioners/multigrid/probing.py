@@ -8,7 +8,7 @@ cells where it does not are the next impulses. The number of products does not g
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import lru_cache, reduce
 from itertools import count
 from typing import Any
 
@@ -28,6 +28,8 @@ _ROUNDS = 5
 _IMPULSES = 48
 # Any stencil this small is worth its table; a larger one only up to this many coefficients.
 _FEW_TAPS, _MOST_COEFFICIENTS = 56, 300_000_000
+# Tabulating and examining a stencil takes as long as a small solve, and many share one.
+_remembered, _REMEMBERED_SIZE = lru_cache(maxsize=8)(Couplings.from_taps), 10_000
 
 
 class _NotLocal(Exception):
@@ -93,7 +95,8 @@ def couplings_of(G: Operator, unit: float, like: Couplings | None = None) -> Cou
         return G._couplings()
     taps = G._normal_taps()
     if taps is not None:
-        return Couplings.from_taps(taps)
+        is_small = sum(taps.in_shape) + len(taps.weights) < _REMEMBERED_SIZE
+        return _remembered(taps) if is_small else Couplings.from_taps(taps)
     try:
         return _Prober(G, unit).run(like)
     except _NotLocal:
