@@ -49,7 +49,7 @@ def aligned(count: int, dtype: DTypeLike) -> Array:
     """An uninitialised vector that starts on a cache line or, if it is large, on a huge page."""
     size = count * np.dtype(dtype).itemsize
     # NumPy asks for huge pages, which fault far less, but only whole ones are given.
-    unit = _HUGE_PAGE if size >= _HUGE_PAGE // 2 else _CACHE_LINE
+    unit = _HUGE_PAGE if size >= 2 * _HUGE_PAGE else _CACHE_LINE
     raw = np.empty(size + 2 * unit, np.uint8)
     return raw[-raw.ctypes.data % unit :][:size].view(dtype)
 

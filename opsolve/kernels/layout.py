@@ -118,7 +118,10 @@ def pack(
     fill: float,
     out: Array,
 ) -> None:
-    """Put `(grid - origin) / unit` in the active cells; with `rest`, in the others, and `fill` here."""
+    """Copy `(grid - origin) / unit` to the active cells; with `rest`, to the others.
+
+    The active cells then get `fill`.
+    """
     for slot in range(start, stop):
         first, lanes = places[np.uintp(slot), 1] * LANES, bits[np.uintp(slot)]
         source = np.int64(places[np.uintp(slot), 0]) * width + first

@@ -104,7 +104,7 @@ def sweep(
     At an end of the range that is inside the grid, each stops `lean` groups short of the last.
     """
 
-    def kind(slot: int) -> int:
+    def kind(slot: int) -> Any:
         return np.int64(kinds[np.uintp(slot)])
 
     low, high, width = lean * (start > 0), lean * (stop < len(runs)), len(taps) * LANES

@@ -100,7 +100,7 @@ def _sparse(
     for source, entry in enumerate(chain.from_iterable(lists)):
         for key, weight in entry:
             rows.get(key, []).append((source * LANES, weight))
-    padded = [row + [(row[0][0], 0.0)] if len(row) % 2 else row for row in rows.values()]
+    padded = [[*row, (row[0][0], 0.0)] if len(row) % 2 else row for row in rows.values()]
     sources, weights = np.reshape(list(chain.from_iterable(padded)), (-1, 2)).T
     ends = np.cumsum(list(map(len, padded)), dtype=np.uintp)
     return ends, sources.astype(np.int64), weights.astype(dtype)
