@@ -1,5 +1,7 @@
 """What `inpaint` leaves alone: ignored, border, distant and unreachable pixels."""
 
+import warnings
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -23,6 +25,27 @@ def test_ignoring_a_margin_is_cropping(name, lam, gap):
     exact = cases.direct_fill(IMAGE[crop], missing[crop], cases.energy(name, (50, 60)), lam)
     assert_allclose(filled[crop], exact, atol=1e-5)
     assert_array_equal(filled[ignore], np.inf)
+
+
+@pytest.mark.parametrize(("shape", "lam"), [((36, 40), 0), ((36, 40), 0.01), ((9, 10, 11), 0)])
+def test_a_thin_plate_keeps_multigrid_along_a_ragged_coast(shape, lam):
+    rng = np.random.default_rng(0)
+    image, across = rng.random(shape), np.indices(shape)[-1] / shape[-1]
+    ignore, missing = rng.random(shape) < across**2, rng.random(shape) < 0.9
+    with warnings.catch_warnings(action="ignore", category=ops.UnfilledWarning):
+        options = {"ignore": ignore, "regularizer": "thin-plate", "lam": lam}
+        result = ops.Inpainter(missing, **options).solve(image)
+    assert result.preconditioner == "multigrid" and result.iterations < 100
+    G, known = ops.Hessian(shape).todense(), (~missing & ~ignore).ravel()
+    G = G[~G[:, ignore.ravel()].any(axis=1)]
+    change = np.where(known, image.ravel() - (mean := image.ravel()[known].mean()), 0)
+    if lam:
+        B = np.vstack([np.diag(known), lam**0.5 * G])
+        change = np.linalg.lstsq(B, np.append(change, np.zeros(len(G))), 1e-10)[0]
+    else:
+        change[~known] = np.linalg.lstsq(G[:, ~known], -G @ change, 1e-10)[0]
+    filled = ~ignore & ~np.isnan(result.x)
+    assert_allclose(result.x[filled], mean + change.reshape(shape)[filled], atol=1e-4)
 
 
 def test_ignore_with_the_users_own_regularizer():

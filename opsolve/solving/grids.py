@@ -18,7 +18,7 @@ from opsolve.preconditioners.multigrid.probing import couplings_of
 from opsolve.preconditioners.multigrid.terms import Terms
 from opsolve.solvers.stopping import Goal
 from opsolve.solving.objective import Objective, Start
-from opsolve.solving.uniqueness import nonsingular, trial
+from opsolve.solving.uniqueness import nonsingular, tried
 
 _STIFF = 300  # From this stiffness, factorising the cells that data tie together pays.
 _SMOOTHABLE = 3000  # Up to this stiffness, more smoothing leaves no eigenvalue far below the rest.
@@ -101,11 +101,9 @@ class GridPlan:
         return replace(terms, data=softer or data)
 
     def _trial(self) -> float | None:
-        equations, B = self.setup.equations, self.objective.B
-        if len(equations.charts) == 1 and self._tied is None:
-            (chart,) = equations.charts
-            return trial(equations.active, chart.packing.forward, chart.matrix, chart.multigrid)
-        return trial(equations.active, np.ravel, B.H @ B, self.preconditioner)
+        is_packed = len(self.setup.equations.charts) == 1 and self._tied is None
+        self.setup = tried(self.setup, self.objective, None if is_packed else self.preconditioner)
+        return self.setup.weakest
 
     @cached_property
     def preconditioner(self) -> Operator:
@@ -152,7 +150,7 @@ class GridPlan:
         """Remove from a solution, in place, the null vectors that pinning brought in."""
         basis, picks = self.setup.null_basis, self.objective.picks
         if basis is not None:
-            change = (basis @ (basis.T @ (x - origin).reshape(len(basis), -1))).reshape(x.shape)
+            change = (basis @ (basis.T @ (x - origin).reshape(basis.shape[0], -1))).reshape(x.shape)
             x -= np.where(per_column(picks.known, x), 0, change) if picks else change
         return x
 

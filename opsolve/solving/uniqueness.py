@@ -184,8 +184,3 @@ def _trial(
             break
         del step
     return None, x
-
-
-def trial(active: Array, pack: Callable[[Array], Array], N: Operator, M: Operator) -> float | None:
-    """`_trial` at full length."""
-    return _trial(active, pack, N, M, _TRIAL_STEPS)[0]
