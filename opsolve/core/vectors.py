@@ -82,6 +82,8 @@ def zeros(shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
 
 def copy(x: Array, dtype: DTypeLike | None = None) -> Array:
     """A new contiguous array with the values of x."""
+    if x.nbytes < _SMALL_BYTES:
+        return np.array(x, dtype, order="C")
     out = allocate(x.shape, dtype or x.dtype)
     if x.size >= _SMALL_BYTES and x.flags.c_contiguous:
         # Every cast is NumPy's, which releases the GIL as kernels do.
@@ -104,7 +106,7 @@ def reals(x: Array) -> Array:
 
 def _short(x: Array, y: Array) -> bool:
     """Whether these are plain vectors on which calls cost more than arithmetic."""
-    return x.dtype is y.dtype is _FLOAT and x.ndim == y.ndim == 1 and x.size <= kernels.BLOCK
+    return y.ndim == 1 and x.dtype is y.dtype is _FLOAT and len(y) <= kernels.BLOCK
 
 
 def _tile(y: Array) -> tuple[int, int, int]:
@@ -180,7 +182,9 @@ def norm(x: Array) -> Scalars:
     size = dot(x, x) ** 0.5
     if ((size > 1e-140) & (size < 1e140)).all() if x.ndim == 2 else 1e-140 < size < 1e140:
         return size
-    unit = 2.0 ** np.frexp(largest(x))[1].clip(-1000, 1000)
+    if not anywhere((peak := largest(x)) != 0):
+        return size
+    unit = 2.0 ** np.frexp(peak)[1].clip(-1000, 1000)
     x = scaled(1 / unit, x, np.result_type(x, float))
     size = unit * dot(x, x) ** 0.5
     return size if x.ndim == 2 else float(size)

@@ -73,13 +73,16 @@ class GridPlan:
         objective = self.objective
         if objective.G is None:
             return "multigrid needs a regularizer"
+        alone = "the regularizer joins no neighbours, so coarser grids would not help"
+        if objective.ridge and objective.picks is None:
+            return alone
         penalty = couplings_of(objective.G, objective.unit)
         if penalty is None:
             return "the regularizer does not act locally on the grid"
         if objective.picks is not None:
             return Terms(penalty, 1.0, None if objective.exact else objective.picks.weights)
         if not len(penalty.offsets):
-            return "the regularizer joins no neighbours, so coarser grids would not help"
+            return alone
         data = couplings_of(objective.fit, objective.unit)
         return "A does not act locally on the grid" if data is None else Terms(penalty, 1.0, data)
 
