@@ -41,6 +41,30 @@ def test_denoising_fill(name, lam):
     assert error(filled, exact, image[~missing]) <= 1e-5
 
 
+@pytest.mark.parametrize("tol", [1e-6, 1e-5, 1e-4, 1e-3, 1e-2])
+@pytest.mark.parametrize("known", [(9, 7), (40, 45)])
+def test_a_fill_that_overshoots_is_within_tol_in_either_precision(known, tol):
+    rng, missing = np.random.default_rng(0), np.ones((70, 90), bool)
+    missing[: known[0], : known[1]] = False
+    image = 1e4 + (rng.random(missing.shape) > 0.5)
+    exact = cases.direct_fill(image - 1e4, missing, cases.energy("thin-plate", image.shape))
+    filled = ops.inpaint(image, missing, regularizer="thin-plate", tol=tol)
+    assert np.abs(exact).max() > 5
+    assert np.abs(filled - 1e4 - exact).max() <= tol
+
+
+@pytest.mark.parametrize("lam", [0, 0.1])
+def test_the_history_does_not_depend_on_the_precision(lam):
+    image = 300 * photograph((67, 101))
+    known, G = ~cases.missing_mask("random", image.shape), ops.Gradient(image.shape)
+    loose, tight = (
+        ops.solve(ops.Sample(known), image[known], regularizer=G, lam=lam, tol=tol).history
+        for tol in (1e-4, 1e-10)
+    )
+    for field in loose.dtype.names:
+        assert_allclose(loose[field], tight[field][: len(loose)], rtol=1e-2)
+
+
 @pytest.mark.parametrize("side", [256, 1024])
 @pytest.mark.parametrize("kind", cases.MASKS)
 def test_iterations_do_not_grow(kind, side):

@@ -42,6 +42,19 @@ def test_the_bits_do_not_depend_on_the_thread_count():
     assert_array_equal(fill(), expected)
 
 
+@pytest.mark.parametrize(
+    "shape", [(300, 520), (40, 4000), (9, 130, 140), (150, 33, 35), (200_000,)]
+)
+def test_sweeps_meet_between_any_number_of_threads(shape):
+    rng = np.random.default_rng(0)
+    image, missing, fills = rng.random(shape), rng.random(shape) > 0.1, []
+    for count in (1, 2, 7):
+        ops.set_threads(count)
+        fills.append(ops.inpaint(image, missing, tol=1e-2))
+    assert_array_equal(fills[0], fills[1])
+    assert_array_equal(fills[0], fills[2])
+
+
 def test_threads_share_an_inpainter():
     images, inpainter = [IMAGE, IMAGE[::-1], 1 - IMAGE] * 2, ops.Inpainter(MISSING, tol=1e-3)
     with ThreadPoolExecutor(4) as pool:

@@ -13,11 +13,9 @@ from opsolve.kernels.jit import Array
 from opsolve.operators.pointwise import Mask, per_column
 from opsolve.preconditioners.multigrid import stiff
 from opsolve.preconditioners.multigrid.couplings import Couplings
-from opsolve.preconditioners.multigrid.layout import Frame
 from opsolve.preconditioners.multigrid.probing import couplings_of
 from opsolve.preconditioners.multigrid.terms import Terms
-from opsolve.solvers.stopping import Goal
-from opsolve.solving.objective import Objective, Start
+from opsolve.solving.objective import Objective
 from opsolve.solving.uniqueness import nonsingular, tried
 
 _STIFF = 300  # From this stiffness, factorising the cells that data tie together pays.
@@ -130,9 +128,10 @@ class GridPlan:
         """A new starting x on the grid."""
         objective, picks = self.objective, self.objective.picks
         values = picks.values(data) if picks else objective.first(data, x0, centre)
-        return self._first(values, x0, centre)
+        return self.first_from(values, x0, centre)
 
-    def _first(self, values: Array, x0: Array | None, centre: float) -> Array:
+    def first_from(self, values: Array, x0: Array | None, centre: float) -> Array:
+        """As `first`, from each known cell's best fit to the data."""
         picks, x = self.objective.picks, centre if x0 is None else x0
         if self.unreached is not None:
             x = np.where(per_column(self.unreached, values), centre, x)
@@ -165,59 +164,3 @@ class GridPlan:
             return False
         ours = objective.exact or all(leaf._native for leaf in algebra.leaves(objective.A))
         return ours and not self.setup.equations.terms.couplings.probed
-
-    def fused(self, data: Array, x0: Array | None, centre: float) -> Start | None:
-        """A start for CG on the unknown cells alone, with B^H B in one pass, if that is exact."""
-        objective = self.objective
-        if not self.fusable or data.dtype != float or data.shape != objective.A.out_shape:
-            return None
-        picks, G, (chart,) = objective.picks, objective.G, self.setup.equations.charts
-        assert picks is not None and G is not None
-        packing, matrix, values = chart.packing, chart.matrix, picks.values(data)
-        if objective.exact and x0 is None and self.unreached is self.setup.pinned is None:
-            base, x = values, packing.pack(values, fill=centre)
-        else:
-            base = self._first(values, x0, centre)
-            x = packing.pack(base, fill=0) + packing.pack(base)
-        pull = matrix.nothing
-        if chart.weights is not None:
-            pull = chart.weights * (packing.pack(np.where(picks.known, values, base)) - x)
-        if objective.prior is not None:
-            push = G._apply(G._apply(objective.prior), adjoint=True).real
-            push = (objective.lam or 1) * packing.pack(push)
-            pull = pull + push if pull.size else push
-        residual = chart.penalty.residual(x, pull)
-        residual, x = map(packing.layout.margins.clear, (residual, x))
-        return Start(
-            matrix, chart.multigrid, residual, x, lambda v: packing.unpack(v, vectors.copy(base))
-        )
-
-    def single(self, data: Array, centre: float, goal: Goal) -> Start | None:
-        """As `fused` from no x0, but in float32, where that suffices."""
-        objective, equations = self.objective, self.setup.equations
-        is_plain = objective.prior is self.unreached is self.setup.pinned is None
-        if not (self.fusable and objective.exact and is_plain and self.clustered and goal.span):
-            return None
-        # Centring needs a G that is zero on constants, and a fill that float64 can then hold.
-        is_held = 1e-300 < goal.span < 1e300 and goal.unit * abs(centre) < goal.tol * goal.span
-        if equations.terms.couplings.sums.any() or not is_held:
-            return None
-        packing, cycle = equations.charts[0].packing, equations.charts[0].multigrid.cycle
-        if cycle.dtype != np.float32 or not self.single_suffices(goal.tol):
-            return None
-        assert objective.picks is not None
-        values, frame = objective.picks.values(data), Frame(centre, goal.span, np.float32)
-        x = packing.pack(values, centre, frame)
-        residual = cycle.matrix.residual(x, cycle.matrix.nothing)
-        residual, x = map(packing.layout.margins.clear, (residual, x))
-        return Start(
-            *(cycle.matrix, cycle, residual, x),
-            lambda v: packing.unpack(v, vectors.copy(values), frame),
-        )
-
-    def single_suffices(self, tol: float, peak: float = 1.0) -> bool:
-        """Whether float32 leaves a fill well within tol, if its centred values reach `peak`."""
-        equations = self.setup.equations
-        # Measured: rounding grows as the condition number's root; under slope, its fourth root.
-        order = np.abs(equations.terms.offsets).max(initial=1)
-        return 2.5e-7 * peak * equations.charts[0].multigrid.condition ** (order / 4) <= tol

@@ -17,7 +17,7 @@ from opsolve.solvers import driver, methods
 from opsolve.solvers.driver import Controls, Outcome
 from opsolve.solvers.result import Result, State, summarised
 from opsolve.solvers.stopping import LEEWAY, Goal, Verdict
-from opsolve.solving import dense, given, qr
+from opsolve.solving import dense, given, packed, qr
 from opsolve.solving.choice import Choice, choose
 from opsolve.solving.grids import GridPlan
 from opsolve.solving.objective import Objective, Start
@@ -184,7 +184,7 @@ class Problem:
         controls: Controls,
         kept: np.dtype,
     ) -> Generator[State, None, Result]:
-        objective, grid, origin = self.objective, self.grid, x0
+        grid, origin = self.grid, x0
         if self._column_by_column(data, controls):
             results = []
             for k in range(data.shape[-1]):
@@ -202,37 +202,32 @@ class Problem:
         def finish(x: Array) -> Array:
             return grid.least(x, centre if origin is None else origin) if grid else x
 
-        if (
-            grid
-            and x0 is None
-            and self.method == "auto"
-            and (start := grid.single(data, centre, goal))
-        ):
-            aim = _aim(replace(goal, span=1.0), choice, "cg", start)
-            x, outcome = yield from _run("cg", start, aim, controls, finish, kept)
-            is_fine = grid.single_suffices(goal.tol, vectors.largest(start.x))
-            if outcome.verdict is Verdict.MAXITER or (outcome.verdict.success and is_fine):
-                return self._result(x.astype(kept, copy=False), outcome, goal.tol, "cg", choice)
-            if outcome.verdict.success:  # It overshoots the data so far that float64 must go on.
-                x0, controls = x, replace(controls, earlier=tuple(outcome.history.tolist()))
         while True:
-            method, start, vouched = self._begin(choice, data, x0, centre, controls)
+            method, start, vouched = self._begin(choice, data, x0, centre, goal, controls)
             aim = _aim(goal, choice, method, start)
             x, outcome = yield from _run(method, start, aim, controls, finish, kept)
             if outcome.verdict is Verdict.CONVERGED and not vouched:
                 outcome = self._audit(data, x, method, aim, outcome)
-            if outcome.verdict is not Verdict.ROUNDING or x0 is None or origin is None:
+            if grid and start.x.dtype == np.float32 and outcome.verdict is not Verdict.MAXITER:
+                if outcome.verdict.success and packed.kept_accuracy(grid, start, goal):
+                    break
+                x0 = x if outcome.verdict.success else grid.first(data, None, centre)
+            elif (x0 := self._restart(outcome, x, x0, origin)) is None:
                 break
-            # A start that dwarfs the solution leaves rounding errors of its own size: go on anew.
-            size, last, first = (
-                vectors.norm(objective.flat(vectors.copy(np.broadcast_to(v, x.shape))))
-                for v in (x, x0, origin)
-            )
-            if not vectors.anywhere(size < 0.01 * last):
-                break
-            x0 = x * (size > 1e-13 * first)
             controls = replace(controls, earlier=tuple(outcome.history.tolist()))
         return self._result(x.astype(kept, copy=False), outcome, goal.tol, method, choice)
+
+    def _restart(
+        self, outcome: Outcome, x: Array, x0: Array | None, origin: Array | None
+    ) -> Array | None:
+        """A start that dwarfs the solution leaves rounding errors of its own size: go on anew."""
+        if outcome.verdict is not Verdict.ROUNDING or x0 is None or origin is None:
+            return None
+        size, last, first = (
+            vectors.norm(self.objective.flat(vectors.copy(np.broadcast_to(v, x.shape))))
+            for v in (x, x0, origin)
+        )
+        return x * (size > 1e-13 * first) if vectors.anywhere(size < 0.01 * last) else None
 
     def _column_by_column(self, data: Array, controls: Controls) -> bool:
         """Whether to solve the columns in turn, so that each takes the fused route."""
@@ -242,12 +237,18 @@ class Problem:
         return is_free and is_plain and self.grid is not None and self.grid.fusable
 
     def _begin(
-        self, choice: Choice, data: Array, x0: Array | None, centre: float, controls: Controls
+        self,
+        choice: Choice,
+        data: Array,
+        x0: Array | None,
+        centre: float,
+        goal: Goal,
+        controls: Controls,
     ) -> tuple[str, Start, bool]:
         """The method, its start, and whether our own levels vouch for the answer."""
         grid, auto, fused = self.grid, self.method == "auto", None
         if grid and (auto or self.method == "cg"):
-            fused = grid.fused(data, x0, centre)
+            fused = packed.start(grid, data, x0, centre, goal if auto else None)
         elif auto and controls.stop is None and isinstance(choice, given.Shortcut):
             fused = choice.S._fused(self.objective, data, x0, centre) if choice.clustered else None
         method = ("cg" if grid or fused else "cgls") if auto else self.method
@@ -336,14 +337,16 @@ def _run(
 ) -> Generator[State, None, tuple[Array, Outcome]]:
     x, residual = start.x, start.residual
     # Squares of very large or small data would leave float64's range.
-    peak, unit = vectors.largest(residual), 1.0
+    peak, scale = vectors.largest(residual), 1.0
     if rescaled := vectors.anywhere((peak > 2.0**100) | ((peak < 2.0**-100) & (peak > 0))):
-        unit = np.ldexp(0.5, np.frexp(peak)[1])
-        x, residual = x / unit, residual / unit
-        goal = replace(goal, span=goal.span and goal.span / float(unit))
+        scale = np.ldexp(0.5, np.frexp(peak)[1])
+        x, residual = x / scale, residual / scale
+    unit = scale * start.unit
+    if goal.span and unit != 1:
+        goal = replace(goal, span=goal.span / float(unit))
 
     def solution() -> Array:
-        return finish(start.grid(x * unit if rescaled else x))
+        return finish(start.grid(x * scale if rescaled else x))
 
     recurrence = methods.METHODS[method]
     outcome = yield from driver.steps(

@@ -19,6 +19,7 @@ from opsolve.operators.pointwise import Diagonal
 from opsolve.preconditioners.multigrid import hierarchy
 from opsolve.preconditioners.multigrid.equations import Chart
 from opsolve.preconditioners.multigrid.layout import by_parts
+from opsolve.solving import packed
 from opsolve.solving.grids import GridPlan
 from opsolve.solving.objective import Objective, Start
 from opsolve.solving.picks import as_picks
@@ -53,20 +54,20 @@ class _Coarse:
             if x is not None:
                 self._transfers[depth + 1].prolong(x, self._scale[:0], finer)
             x = finer
-        packed = vectors.zeros(self._packing.shape[0], float)
+        vector = vectors.zeros(self._packing.shape[0], float)
         if x is not None:
-            self._transfers[0].prolong(x, self._scale, packed)
-        return self._packing.adjoint(packed)
+            self._transfers[0].prolong(x, self._scale, vector)
+        return self._packing.adjoint(vector)
 
     def collapse(self, x: Array, out: Array) -> None:
-        packed = self._packing.pack(x)
+        vector = self._packing.pack(x)
         if self._scale.size:
-            packed *= self._scale
+            vector *= self._scale
         for transfer, root, piece in zip(
             self._transfers, self._roots, self._pieces(out), strict=True
         ):
-            packed = transfer.restrict(packed)
-            np.multiply(packed, root, out=piece)
+            vector = transfer.restrict(vector)
+            np.multiply(vector, root, out=piece)
 
 
 class _Gram(Operator, native=True):
@@ -158,9 +159,7 @@ class Pyramid(Operator, native=True):
         stiff = not objective.exact and self._coarse[0].condition > 1e10
         if stiff or not (plan.setup.pinned is plan.unreached is None):
             return None
-        if len(self._coarse) == 1:  # The plan is ours alone, so S S^H may replace its cycle.
-            vars(plan.setup.equations.charts[0])["multigrid"] = self._gram
-        return plan.fused(data, x0, centre)
+        return packed.start(plan, data, x0, centre, preconditioner=self._gram)
 
     @cached_property
     def _gram(self) -> Operator:

@@ -11,6 +11,7 @@ import numpy as np
 
 import opsolve as ops
 from opsolve.core import vectors
+from opsolve.kernels.sweeps import RESIDUAL, SMOOTH
 from opsolve.solving.problem import Problem
 from tests.benchmarks import harness
 
@@ -45,9 +46,13 @@ def bandwidth():
         x, b, out = (vectors.copy(level.gain) for _ in range(3))
         u, v = (vectors.copy(x, float) for _ in range(2))
         index = matrix.layout.links.nbytes + matrix.kinds.nbytes + matrix.layout.bits.nbytes
+        once, thrice = (np.array([(SMOOTH, 1.0)] * count) for count in (1, 3))
+        product, terms = np.array([(RESIDUAL, -1.0)]), (b, level.gain, b[:0], x, out)
         for what, call, moved in (
-            ("smoothing", partial(matrix.sweep, x, b, level.gain, 1.0, True, out), 4 * x.nbytes),
-            ("product", partial(exact.sweep, u, u[:0], u[:0], 1.0, False, v), 2 * u.nbytes),
+            ("smoothing", partial(matrix.sweep, once, *terms), 4 * x.nbytes),
+            ("smoothing, thrice", partial(matrix.sweep, thrice, *terms), 12 * x.nbytes + 2 * index),
+            ("product", partial(matrix.sweep, product, *[b[:0]] * 3, x, out), 2 * x.nbytes),
+            ("product, float64", partial(exact.sweep, product, *[u[:0]] * 3, u, v), 2 * u.nbytes),
         ):
             rate = (moved + index) / harness.best_time(call, 0.3)[0]
             harness.row(f"{name} {what}", f"{rate / 1e9:.1f}", f"{rate / peak:.0%}")

@@ -119,13 +119,14 @@ class Multigrid(Operator, native=True):
         super().__init__(matrix.in_shape, matrix.in_shape)
         couplings, stiffness = terms.couplings, terms.stiffness
         penalty, mass = terms.factor * np.abs(couplings.typical).sum(), vectors.largest(matrix.mass)
-        self._factor = 2.0 ** -math.frexp(penalty or mass)[1]
-        tame = mass * self._factor < 1e14 and stiffness < 1e5
+        size = penalty or mass
+        self.factor = 1.0 if 1e-6 < size < 1e6 else 2.0 ** -math.frexp(size)[1]  # Fits float32.
+        tame = mass <= 1e14 * size and stiffness < 1e5
         *_, width, length = sorted((1, *matrix.layout.whole))
         single = _SINGLE_IF_FIXED if terms.data is None else _SINGLE_IF_WEIGHTED
         single = single if 8 * width >= length else _SINGLE_IF_THIN
         for dtype, limit in ((np.float32, single * tame), (np.float64, math.inf)):
-            finest = matrix.scaled(self._factor, dtype)
+            finest = matrix.scaled(self.factor, dtype)
             weights = None if scale is None else vectors.copy(scale, dtype)
             levels, self.condition = hierarchy.build(
                 finest, weights, halvings, limit, tied=stiffness > 1
@@ -143,4 +144,4 @@ class Multigrid(Operator, native=True):
     def _precondition(self, r: Array) -> Array:
         unit = 2.0 ** math.frexp(vectors.largest(r))[1]
         z = self.cycle.forward(vectors.scaled(1 / unit, r, self.cycle.dtype))
-        return vectors.scaled(unit * self._factor, z, np.float64)
+        return vectors.scaled(unit * self.factor, z, np.float64)
