@@ -10,6 +10,7 @@ import opsolve as ops
 from opsolve import gallery
 from opsolve.inpainting import mosaic
 from opsolve.learn import LeastSquaresRegressor
+from opsolve.preconditioners.multigrid import probing
 from opsolve.solving import tuning
 from tests.benchmarks.selection import excess
 from tests.cases import photograph
@@ -143,6 +144,27 @@ def test_data_whose_squares_are_out_of_range_are_refused(size, parameter):
     p = gallery.shaw()
     with pytest.raises(ValueError, match="rescale"):
         ops.solve(p.A, size * p.data, **{parameter: "auto"})
+
+
+def test_the_folds_of_a_wide_blur_use_its_transform(monkeypatch):
+    A, data, x = blurred("transform", 0.03)
+    options = {"regularizer": ops.Gradient(x.shape), "lam": "holdout"}
+    monkeypatch.setattr(tuning, "_WIDE", 1000)
+    by_multigrid = ops.solve(A, data, **options).lam
+    monkeypatch.undo()
+    monkeypatch.setattr(probing, "_Prober", None)
+    assert ops.solve(A, data, **options).lam == pytest.approx(by_multigrid, rel=0.05)
+
+
+def test_a_round_corner_is_found_whatever_the_probes():
+    p = gallery.inpainting((90, 80), known=0.5, noise_level=0.4)
+    options = {"A": p.A, "data": p.data, "regularizer": ops.Laplacian(p.x.shape)}
+    for seed in range(3):
+        found = ops.solve(lam=ops.LCurve(seed=seed), **options)
+        path = ops.lam_path(lams=found.lam * np.geomspace(0.3, 3, 41), **options)
+        slope = np.gradient(np.log(path.residual_norms) + 1j * np.log(path.penalty_norms))
+        curvature = (np.gradient(slope) / slope).imag / abs(slope)
+        assert path.lams[2 + curvature[2:-2].argmax()] == pytest.approx(found.lam, rel=0.15)
 
 
 def noisy_picture(shape):

@@ -69,7 +69,7 @@ def _stands_on_noise(selection: Selection, scan: Scan) -> str:
     near, far = np.searchsorted(residual, residual[at] + luck * np.array([1, 10]), "right")
     far = min(far, len(residual) - 1)
     first, next_ = roughness[at] - roughness[near - 1], roughness[near - 1] - roughness[far]
-    if first <= max(next_, 0.003 * roughness[at]) or near == len(residual):
+    if first <= max(1.6 * next_, 0.003 * roughness[at]) or near == len(residual):
         return ""
     return "it seems to fit the noise: a smoother x fits about as well; use 'auto'"
 

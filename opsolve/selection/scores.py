@@ -1,5 +1,7 @@
 """The rules' formulas. Each gives a score for every value measured, and the least is best."""
 
+from functools import partial
+
 import numpy as np
 
 from opsolve.kernels.jit import Array
@@ -53,7 +55,14 @@ def bend(m: Measures, sign: int) -> Array:
     tiny = np.finfo(float).tiny
     points = np.log(m.residual + tiny) / 2 + 0.5j * np.log(m.roughness + tiny)
     along = np.concatenate([[0], np.cumsum(abs(np.diff(points)))])
-    before, after = (np.interp(along + arm, along, points) for arm in (-_ARM, _ARM))
+    knots = np.unique(np.round(along * 4 / _ARM), return_index=True)[1]
+    if sign > 0 and len(knots) > 3:  # A polygon would bend most where the values lie far apart.
+        from scipy.interpolate import CubicSpline
+
+        curve = CubicSpline(along[knots], points[knots])
+    else:
+        curve = partial(np.interp, xp=along, fp=points)
+    before, after = curve(along - _ARM), curve(along + _ARM)
     turn = sign * np.angle((after - points) * (points - before).conj())
     first = _LEG if sign > 0 else _ARM  # A run's first step can pass the whole flat leg.
     return np.where((along >= first) & (along <= along[-1] - _LEG), -turn / _ARM, np.nan)
