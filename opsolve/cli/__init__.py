@@ -16,6 +16,7 @@ from opsolve.cli.ranks import OneVoice
 @click.version_option(package_name="opsolve")
 def main() -> None:
     """Fill the gaps in images, rasters and arrays. Start with `opsolve demo`."""
+    gc.freeze()  # The imports leave no garbage to look for.
     # Collecting Numba's objects at exit would add a quarter to a small job.
     atexit.register(gc.freeze)
 

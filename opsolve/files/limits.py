@@ -31,7 +31,7 @@ def memory_needed(
         needed += pixels * (500 + 80 * bands)
     if options.get("lam") == "auto":
         judged = mosaic.searched(pixels, bands, known) if team.current().size == 1 else pixels
-        needed += pixels * (25 + 12 * bands) + judged * (300 + 60 * bands)
+        needed += pixels * (25 + 12 * bands) + judged * (320 + 90 * bands)
     return needed
 
 
