@@ -1,11 +1,12 @@
 """How good the fills are, and how quick, beside scikit-image, OpenCV and GDAL.
 
 python -m tests.benchmarks.quality photographs [--set tuning|unseen] [--side N] [--grey]
-python -m tests.benchmarks.quality speed|rounds [--side N]
+python -m tests.benchmarks.quality speed|named [--side N]
 python -m tests.benchmarks.quality terrain
 """
 
 import argparse
+import warnings
 from functools import partial
 
 import cv2
@@ -18,8 +19,10 @@ from skimage.restoration import inpaint_biharmonic
 from sklearn.datasets import load_sample_image
 
 import opsolve as ops
+from opsolve.inpainting.regularizers import NAMED
 from tests import cases
 from tests.benchmarks import harness
+from tests.benchmarks.selection import field
 
 PHOTOGRAPHS = {
     "tuning": [
@@ -108,26 +111,48 @@ def speed(options):
             harness.row("grey" if grey else "RGB", kind, *cells)
 
 
-def rounds(options):
-    photo = cases.photograph([options.side or 384] * 2)
-    noisy = photo + np.random.default_rng(9).normal(0, 0.03, photo.shape)
-    fills = {
-        '"tension"': (photo, {}),
-        '"tv"': (photo, {"regularizer": "tv"}),
-        "bounds=(0, 1)": (photo, {"bounds": (0, 1)}),
-        'lam=0.1, loss="huber"': (noisy, {"lam": 0.1, "loss": "huber"}),
-    }
-    harness.header("Time (iterations or rounds)", *cases.MASKS)
-    for name, (data, arguments) in fills.items():
-        cells, corner = [], (slice(64), slice(64))
-        for kind in cases.MASKS:
-            missing = cases.missing_mask(kind, photo.shape)
-            ops.inpaint(data[corner], cases.missing_mask(kind, (64, 64)), **arguments)  # Compiles.
-            seconds, result = harness.timed(
-                partial(ops.Inpainter(missing, **arguments).solve, data)
+FILLS = {
+    **{f'"{name}"': {"regularizer": name} for name in NAMED},
+    "bounds": {"bounds": (0, 1)},
+    "Huber": {"lam": 0.1, "loss": "huber"},
+    'lam="auto"': {"lam": "auto"},
+}
+IMAGES = [  # The grid, the colours, the type, and whether a ragged third is ignored.
+    ((64, 64), (), "float64", False),
+    ((301, 457), (), "float64", False),
+    ((301, 457), (), "float32", True),
+    ((301, 457), (3,), "float32", False),
+    ((37, 53, 45), (), "float64", False),
+    ((907, 1103), (), "float32", False),
+]
+
+
+def named(options):
+    """Every kind of fill, on blots and specks, beside scikit-image's biharmonic one."""
+    harness.header("Image", "scikit-image", *FILLS)
+    for grid, colours, dtype, has_coast in IMAGES:
+        if options.side and options.side not in grid:
+            continue
+        rng = np.random.default_rng(0)
+        missing = (field(grid, 1) > 0.22) | (rng.random(grid) < 0.03)
+        image = cases.photograph(grid, "coffee") if len(grid) == 2 else 0.5 + field(grid)
+        image = np.multiply.outer(image, [1, 0.8, 0.5]) if colours else image
+        image = (image + rng.normal(0, 0.02, image.shape)).clip(0, 1).astype(dtype)
+        arguments = {"channel_axis": -1 if colours else None}
+        peer, _ = harness.best_time(partial(inpaint_biharmonic, image, missing, **arguments), 0)
+        if has_coast:
+            arguments["ignore"] = field(grid, 2) / 4 + np.linspace(0, 1, grid[-1]) > 0.67
+        cells, corner = [], (slice(32),) * len(grid)
+        for fill in FILLS.values():
+            ops.inpaint(
+                image[corner], missing[corner], **fill, channel_axis=arguments["channel_axis"]
             )
-            cells.append(f"{harness.duration(seconds)} ({result.iterations})")
-        harness.row(name, *cells)
+            run = partial(ops.inpaint, image, missing, **fill, **arguments)
+            seconds = harness.timed(run)[0]
+            seconds = harness.best_time(run, 0.05)[0] if seconds < 0.3 else seconds
+            cells.append(harness.duration(seconds))
+        size = " x ".join(map(str, image.shape))
+        harness.row(f"{size}, {dtype}{', coast' * has_coast}", harness.duration(peer), *cells)
 
 
 def terrain(options):
@@ -150,15 +175,18 @@ def terrain(options):
 
 
 def main():
-    parts = {part.__name__: part for part in (photographs, speed, rounds, terrain)}
+    parts = {part.__name__: part for part in (photographs, speed, named, terrain)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=parts)
+    parser.add_argument("part", choices=parts, nargs="?")
     parser.add_argument("--set", choices=PHOTOGRAPHS, default="unseen")
     parser.add_argument("--side", type=int)
     parser.add_argument("--grey", action="store_true")
     options = parser.parse_args()
     harness.heading("scikit-image", "opencv-python-headless", "rasterio")
-    parts[options.part](options)
+    warnings.simplefilter("ignore")
+    for name in [options.part] if options.part else parts:
+        parts[name](options)
+        print()
 
 
 if __name__ == "__main__":

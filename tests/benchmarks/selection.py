@@ -5,13 +5,16 @@ The parts are photographs, gallery, stop and speed. `gallery:auto:shaw` or `spee
 
 import sys
 import warnings
+from functools import partial
 from itertools import product
 
 import numpy as np
+import scipy.ndimage
+import scipy.sparse
 
 import opsolve as ops
 from tests.benchmarks import harness
-from tests.cases import missing_mask, photograph
+from tests.cases import photograph
 
 PHOTOGRAPHS = ("camera", "chelsea", "coffee", "coins", "moon", "rocket", "brick")
 RULES = ("auto", "gcv", "cv", "holdout", "lcurve", "discrepancy")
@@ -90,33 +93,77 @@ def stop():
         harness.row(name, *over_draws(name, RULES, "stop"))
 
 
-def speed(*only, side=1024):
-    x, rng = photograph((side, side), "camera"), np.random.default_rng(0)
-    cases = {}
-    for name, known, noise in (
-        ("5% known", rng.random(x.shape) < 0.05, 0.03),
-        ("5% known", rng.random(x.shape) < 0.05, 0.005),
-        ("20% known", rng.random(x.shape) < 0.2, 0.1),
-        ("50% known", rng.random(x.shape) < 0.5, 0.01),
-        ("holes", ~missing_mask("holes", x.shape), 0.05),
-    ):
-        cases[f"{name}, noise {noise}"] = ops.Sample(known), tension(x.shape), noise
-    blur = ops.gallery.deblurring(side).A
-    cases["blur, gradient"] = blur, ops.Gradient(x.shape), 0.01
-    cases["blur, identity"] = blur, None, 0.01
-    harness.header("1024 x 1024", "lam", "one solve", 'lam="auto"', "solves")
-    for name, (A, G, noise) in cases.items():
+def field(shape, seed=0):
+    """Smooth, in any number of axes, with a deviation of 0.2."""
+    x = scipy.ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=shape), 3)
+    return 0.2 * x / x.std()
+
+
+def sampled(shape, dtype=float, columns=()):
+    """Pixels known at random, from none on one side to half on the other, but for some lakes."""
+    rng = np.random.default_rng(1)
+    known = (rng.random(shape) < np.linspace(0, 0.5, shape[-1])) & (field(shape, 2) < 0.2)
+    x = photograph(shape, "coffee") if len(shape) == 2 else field(shape)
+    x = np.multiply.outer(x, np.linspace(1, 0.5, *columns)) if columns else x
+    return ops.Sample(known), x.astype(dtype), {"regularizer": tension(shape)}
+
+
+def blurred(shape, penalty=ops.Gradient, boundary="reflect"):
+    kernel = np.outer(np.hanning(9), np.hanning(7))
+    A = ops.Convolve(shape, kernel / kernel.sum(), boundary)
+    return A, photograph(shape, "coffee"), {"regularizer": penalty and penalty(shape)}
+
+
+def regression(rows, columns, density=1):
+    rng = np.random.default_rng(1)
+    A = scipy.sparse.random_array((rows, columns), density=density, rng=rng, format="csr")
+    A.data = rng.normal(0, (density * columns) ** -0.5, A.nnz)
+    return ops.asoperator(A.toarray() if density == 1 else A), rng.normal(0, 0.05, columns), {}
+
+
+COSTED = {
+    "gaps, 64 x 64": partial(sampled, (64, 64)),
+    "gaps, 301 x 457": partial(sampled, (301, 457)),
+    "gaps, 301 x 457, float32": partial(sampled, (301, 457), np.float32),
+    "gaps, 301 x 457 x 3 colours": partial(sampled, (301, 457), float, [3]),
+    "gaps, 37 x 53 x 45": partial(sampled, (37, 53, 45)),
+    "gaps, 907 x 1103": partial(sampled, (907, 1103)),
+    "blur, 64 x 64": partial(blurred, (64, 64)),
+    "blur, 301 x 457, G = I": partial(blurred, (301, 457), None),
+    "blur, 301 x 457, zero border": partial(blurred, (301, 457), boundary="constant"),
+    "blur, 907 x 1103": partial(blurred, (907, 1103)),
+    "dense, 64 x 20": partial(regression, 64, 20),
+    "dense, 5000 x 300": partial(regression, 5000, 300),
+    "sparse, 40,000 x 9000": partial(regression, 40_000, 9000, 1e-3),
+}
+
+
+def speed(*only):
+    """Each rule's whole call, in plain solves at its own choice. `only` holds words of rows."""
+    harness.header("Time, in plain solves", "One solve", *RULES, 'stop="auto"')
+    for name, make in COSTED.items():
         if only and not any(word in name for word in only):
             continue
-        data = A @ x + rng.normal(0, noise, A.out_shape)
-
-        def solve(lam, A=A, data=data, G=G):
-            return ops.solve(A, data, regularizer=G, lam=lam).lam
-
-        search, lam = harness.best_time(lambda: solve("auto"))
-        single, _ = harness.best_time(lambda lam=lam: solve(lam))
-        times = map(harness.duration, (single, search))
-        harness.row(name, f"{lam:.3g}", *times, f"{search / single:.1f}")
+        A, x, options = make()
+        data = A @ x
+        data += np.random.default_rng(0).normal(0, 0.03, data.shape)
+        singles, cells = [], []
+        for parameter, rule in [*product(["lam"], RULES), ("stop", "auto")]:
+            solve = partial(ops.solve, A, data, **(options if parameter == "lam" else {}))
+            known = {"noise": 0.03} if rule == "discrepancy" else {}
+            try:
+                search, result = harness.timed(
+                    choose := partial(solve, **known, **{parameter: rule})
+                )
+            except ValueError:
+                cells.append("refuses")
+                continue
+            if search < 0.3 or not singles:  # Short, or it has loaded the kernels.
+                search = harness.best_time(choose, 0.02)[0]
+            plain = partial(solve, **{parameter: result.selection.value})
+            singles.append(min(harness.timed(plain)[0] for _ in range(2)))
+            cells.append(f"{search / singles[-1]:.1f}")
+        harness.row(name, harness.duration(singles[0]), *cells)
 
 
 if __name__ == "__main__":
