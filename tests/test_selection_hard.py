@@ -157,8 +157,11 @@ def test_the_folds_of_a_wide_blur_use_its_transform(monkeypatch):
 
 
 def test_a_round_corner_is_found_whatever_the_probes():
-    p = gallery.inpainting((90, 80), known=0.5, noise_level=0.4)
-    options = {"A": p.A, "data": p.data, "regularizer": ops.Laplacian(p.x.shape)}
+    rng, (down, across) = np.random.default_rng(0), np.indices((90, 80))
+    known = rng.random(down.shape) < 0.5
+    noisy = np.sin(down / 9) * np.cos(across / 11) + rng.normal(0, 0.2, down.shape)
+    A, G = ops.Sample(known), ops.Laplacian(known.shape)
+    options = {"A": A, "data": noisy[known], "regularizer": G}
     for seed in range(3):
         found = ops.solve(lam=ops.LCurve(seed=seed), **options)
         path = ops.lam_path(lams=found.lam * np.geomspace(0.3, 3, 41), **options)
