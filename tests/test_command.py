@@ -120,6 +120,14 @@ def test_lam_auto_is_allowed_the_memory_of_its_tiles(monkeypatch):
     assert fill(line)["lam"] > 0
 
 
+@pytest.mark.parametrize("radius", [0.5, 1.5, 3, 17])
+@pytest.mark.parametrize("shape", [(300,), (50, 60), (9, 20, 30)])
+def test_growing_is_by_distance(radius, shape):
+    mask = np.random.default_rng(0).random(shape) < 0.005
+    near = ndimage.distance_transform_edt(~mask) <= radius
+    assert_array_equal(masks.grown(mask[..., None], radius)[..., 0], near)
+
+
 def test_a_soft_edge_is_cut_at_half():
     soft = ndimage.gaussian_filter(HOLE * 255.0, 1).round().astype("u1")
     write_png("m.png", soft)

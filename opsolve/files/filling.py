@@ -62,7 +62,11 @@ class Filler:
             kept[..., bands] = ignore | (False if result.unfilled is None else result.unfilled)
         filled = gaps.missing & ~kept
         x = _storable(_straight(x, picture) if weighted else x, picture)
-        np.copyto(x, pixels, where=kept if smoothing else ~filled)
+        # Otherwise all that was to be kept has come back as it was.
+        if any(
+            v is not None for v in (picture.bits, picture.alpha, picture.nodata, result.unfilled)
+        ):
+            np.copyto(x, pixels, where=kept if smoothing else ~filled)
         invalid = None if picture.invalid is None else picture.invalid & ~filled
         left = (gaps.missing & kept) | gaps.collar
         picture = replace(picture, pixels=x, invalid=invalid)

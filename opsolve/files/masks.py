@@ -1,5 +1,6 @@
 """From a mask as someone painted and saved it, to true and false."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -16,6 +17,7 @@ from opsolve.kernels.jit import Array
 _SHADES = 1000
 _FAINTEST = 16  # Integers that all stay below this are labels, not shades of black.
 _RINGING = 16  # How many pixels from a stroke JPEG leaves its ghosts.
+_MOST_SHIFTS = 1000  # Up to this many, shifting a mask is quicker than measuring distances.
 _FEW_SHADES = 16  # Up to this many are paints, not a picture.
 
 
@@ -135,7 +137,17 @@ def grown(mask: Array, radius: float) -> Array:
     """Add every pixel within this distance of a marked one, in each band (the last axis)."""
     if not (radius and team.current().any(mask.any())):
         return mask
-    steps = [1.0] * (mask.ndim - 1)
+    steps, reach = [1.0] * (mask.ndim - 1), int(radius)
+    if (2 * reach + 1) ** len(steps) <= _MOST_SHIFTS:
+
+        def shifted(mask: Array) -> Array:
+            padded, out = np.pad(mask, [(reach, reach)] * len(steps) + [(0, 0)]), mask.copy()
+            for corner in np.ndindex(*[2 * reach + 1] * len(steps)):
+                if math.dist(corner, [reach] * len(steps)) <= radius:
+                    out |= padded[tuple(map(slice, corner, np.add(corner, mask.shape[:-1])))]
+            return out
+
+        return team.current().nearby(shifted, mask, reach + 1)
     return np.stack([~beyond(radius, plane, steps) for plane in np.moveaxis(mask, -1, 0)], -1)
 
 
