@@ -123,7 +123,7 @@ def files(*sizes):
 def best(line):
     """The quicker of two runs, unless the first is slow."""
     first = process(line)
-    return first if first[0] > 3 else min(first, process(line))
+    return first if first[0] > 5 else min(first, process(line))
 
 
 if __name__ == "__main__":

@@ -142,15 +142,10 @@ def named(options):
         peer, _ = harness.best_time(partial(inpaint_biharmonic, image, missing, **arguments), 0)
         if has_coast:
             arguments["ignore"] = field(grid, 2) / 4 + np.linspace(0, 1, grid[-1]) > 0.67
-        cells, corner = [], (slice(32),) * len(grid)
-        for fill in FILLS.values():
-            ops.inpaint(
-                image[corner], missing[corner], **fill, channel_axis=arguments["channel_axis"]
-            )
-            run = partial(ops.inpaint, image, missing, **fill, **arguments)
-            seconds = harness.timed(run)[0]
-            seconds = harness.best_time(run, 0.05)[0] if seconds < 0.3 else seconds
-            cells.append(harness.duration(seconds))
+        runs = (
+            partial(ops.inpaint, image, missing, **fill, **arguments) for fill in FILLS.values()
+        )
+        cells = [harness.duration(harness.best_time(run, 0.05)[0]) for run in runs]
         size = " x ".join(map(str, image.shape))
         harness.row(f"{size}, {dtype}{', coast' * has_coast}", harness.duration(peer), *cells)
 
