@@ -61,8 +61,8 @@ def test_the_history_does_not_depend_on_the_precision(lam):
         ops.solve(ops.Sample(known), image[known], regularizer=G, lam=lam, tol=tol).history
         for tol in (1e-4, 1e-10)
     )
-    for field in loose.dtype.names:
-        assert_allclose(loose[field], tight[field][: len(loose)], rtol=1e-2)
+    for field in loose.dtype.names:  # A solve sharpens its last estimate of the error.
+        assert_allclose(loose[field][:-1], tight[field][: len(loose) - 1], rtol=1e-3)
 
 
 @pytest.mark.parametrize("side", [256, 1024])

@@ -1,4 +1,4 @@
-"""A Numba value of 16 floats that lives in SIMD registers.
+"""A Numba value of 16 floats, or a group of 64, that lives in SIMD registers.
 
 LLVM does not vectorise a loop over stencil taps known only at run time, nor runs as short as
 a scratch is wide. With this type a kernel says so itself; LLVM splits the 16 lanes over the
@@ -6,7 +6,7 @@ registers that the processor has. Arrays are indexed as flat, and bounds are not
 """
 
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -15,78 +15,106 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 16
+GROUP = 4  # Sweeps take this many sets of lanes at a time.
 ALL = (1 << LANES) - 1
 _INT32 = ir.IntType(32)
 
 
 class _Lanes(types.Type):
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(name=f"lanes({dtype})")
+    def __init__(self, dtype: Any, count: int = LANES) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(name=f"lanes({dtype}, {count})")
 
 
 @register_model(_Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: _Lanes) -> None:
         scalar = manager.lookup(lanes.dtype).get_value_type()
-        super().__init__(manager, lanes, ir.VectorType(scalar, LANES))
+        super().__init__(manager, lanes, ir.VectorType(scalar, lanes.count))
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    array = signature.args[0]
-    data = context.make_array(array)(context, builder, arguments[0]).data
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, pointee: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
     index = context.cast(builder, arguments[1], signature.args[1], types.intp)
-    vector = context.get_value_type(_Lanes(array.dtype))
-    return builder.bitcast(builder.gep(data, [index]), vector.as_pointer())
+    return builder.bitcast(builder.gep(data, [index]), pointee.as_pointer())
 
 
-def _shuffle(builder: Any, a: Any, b: Any, order: Iterable[int]) -> Any:
-    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_INT32, LANES), list(order)))
+def _shuffle(builder: Any, a: Any, b: Any, order: Sequence[int]) -> Any:
+    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_INT32, len(order)), list(order)))
 
 
 def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: _Lanes) -> Any:
-    """Give a scalar, or lanes of any precision, the type `lanes`."""
-    if kind == lanes:
+    """Give the type `lanes` to a scalar, or to lanes of another precision or, repeated, fewer."""
+    if not isinstance(kind, _Lanes):
+        vector = ir.Constant(context.get_value_type(lanes), ir.Undefined)
+        scalar = context.cast(builder, value, kind, lanes.dtype)
+        vector = builder.insert_element(vector, scalar, _INT32(0))
+        return _shuffle(builder, vector, vector, [0] * lanes.count)
+    if kind.count != lanes.count:
+        value = _shuffle(builder, value, value, [i % kind.count for i in range(lanes.count)])
+    if kind.dtype == lanes.dtype:
         return value
-    if isinstance(kind, _Lanes):
-        cast = builder.fpext if kind.dtype.bitwidth < lanes.dtype.bitwidth else builder.fptrunc
-        return cast(value, context.get_value_type(lanes))
-    vector = ir.Constant(context.get_value_type(lanes), ir.Undefined)
-    scalar = context.cast(builder, value, kind, lanes.dtype)
-    vector = builder.insert_element(vector, scalar, _INT32(0))
-    return _shuffle(builder, vector, vector, [0] * LANES)
+    cast = builder.fpext if kind.dtype.bitwidth < lanes.dtype.bitwidth else builder.fptrunc
+    return cast(value, context.get_value_type(lanes))
 
 
-@intrinsic
-def load(typing: Any, array: Any, index: Any) -> Any:
-    """Return `array.flat[index : index + 16]`."""
+def _loader(count: int) -> Callable[..., Any]:
+    """Make `f(array, index)`, which returns `array.flat[index : index + count]`."""
 
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments), align=1)
+    @intrinsic
+    def load(typing: Any, array: Any, index: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            vector = context.get_value_type(signature.return_type)
+            return builder.load(_address(context, builder, signature, arguments, vector), align=1)
 
-    return _Lanes(array.dtype)(array, index), build
+        return _Lanes(array.dtype, count)(array, index), build
+
+    return load
+
+
+load, load_group = _loader(LANES), _loader(GROUP * LANES)
 
 
 @intrinsic
 def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
-    """Set `array.flat[index : index + 16]` to lanes or to a scalar."""
+    """Write lanes, or a scalar 16 times, from `array.flat[index]` on."""
+    lanes = _Lanes(array.dtype, getattr(value, "count", LANES))
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        vector = _spread(context, builder, arguments[2], value, _Lanes(array.dtype))
-        builder.store(vector, _address(context, builder, signature, arguments), align=1)
+        vector = _spread(context, builder, arguments[2], value, lanes)
+        builder.store(vector, _address(context, builder, signature, arguments, vector.type), 1)
 
     return types.none(array, index, value), build
 
 
 @intrinsic
-def prefetch(typing: Any, array: Any, index: Any) -> Any:
-    """Ask for `array.flat[index : index + 64]`, which may lie past the end, to be cached."""
+def stream(typing: Any, array: Any, index: Any, value: Any) -> Any:
+    """As `store`, at a cache line, without reading it first. `fence` must follow."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        byte = ir.IntType(8).as_pointer()
+        address = _address(context, builder, signature, arguments, arguments[2].type)
+        done = builder.store(arguments[2], address, 64)
+        done.set_metadata("nontemporal", builder.module.add_metadata([_INT32(1)]))
+
+    return types.none(array, index, value), build
+
+
+@intrinsic
+def fence(typing: Any) -> Any:
+    """Let other threads see what was streamed."""
+    return types.none(), lambda context, builder, *_: builder.fence("seq_cst") and None
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Ask for a group from `array.flat[index]` on, which may lie past the end, to be cached."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        octet = ir.IntType(8)
+        byte = octet.as_pointer()
         kind = ir.FunctionType(ir.VoidType(), [byte, _INT32, _INT32, _INT32])
         call = builder.module.declare_intrinsic("llvm.prefetch", [byte], kind)
-        first = builder.bitcast(_address(context, builder, signature, arguments), byte)
+        first = _address(context, builder, signature, arguments, octet)
         for line in range(array.dtype.bitwidth // 8):
             builder.call(call, [builder.gep(first, [_INT32(64 * line)]), *map(_INT32, (0, 3, 1))])
 
@@ -109,9 +137,9 @@ def blend(typing: Any, bits: Any, chosen: Any, other: Any) -> Any:
     lanes = chosen if isinstance(chosen, _Lanes) else other
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        word = context.cast(builder, arguments[0], bits, types.uint16)
+        word = context.cast(builder, arguments[0], bits, types.Integer(f"uint{lanes.count}"))
         return builder.select(
-            builder.bitcast(word, ir.VectorType(ir.IntType(1), LANES)),
+            builder.bitcast(word, ir.VectorType(ir.IntType(1), lanes.count)),
             _spread(context, builder, arguments[1], chosen, lanes),
             _spread(context, builder, arguments[2], other, lanes),
         )
@@ -168,12 +196,12 @@ def shifted(typing: Any, a: Any, b: Any, first: Any) -> Any:
 
 def _rearrangement(order: Iterable[int]) -> Callable[..., Any]:
     """Make `f(a, b)`, which picks the given lanes of a followed by b."""
-    order = list(order)
+    picked = list(order)
 
     @intrinsic
     def rearrange(typing: Any, a: Any, b: Any) -> Any:
         def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return _shuffle(builder, arguments[0], arguments[1], order)
+            return _shuffle(builder, arguments[0], arguments[1], picked)
 
         return a(a, b), build
 
@@ -189,7 +217,7 @@ weave_high = _rearrangement((i + LANES) // 2 + i % 2 * LANES for i in range(LANE
 def _define(symbol: Callable[..., Any], instruction: str) -> None:
     """Give lanes an arithmetic operator, with lanes or a scalar on the other side.
 
-    The result has the precision of the first lanes.
+    The result has the type of the first lanes.
     """
 
     @intrinsic

@@ -10,11 +10,10 @@ at the end, which complete the last `GROUP`.
 import numpy as np
 
 from opsolve.kernels.jit import Array, kernel, lean_kernel
-from opsolve.kernels.lanes import ALL, LANES, blend, load, store, zeros
+from opsolve.kernels.lanes import ALL, GROUP, LANES, blend, load, store, zeros
 
 EMPTY = 1
 FIRST = 3
-GROUP = 4  # Sweeps take this many slots at a time.
 
 
 @kernel

@@ -6,20 +6,29 @@ in the null space, which rounded coefficients would not. Tap t lies in the adjac
 `taps[t, 0]`, shifted by `taps[t, 1]` cells. An empty array stands for a term that is absent.
 """
 
-# ruff: noqa: B023  (Numba inlines the closure in the loop.)
-
 from typing import Any
 
 import numpy as np
 
-from opsolve.kernels.jit import Array, inline, lean_kernel
-from opsolve.kernels.lanes import LANES, blend, load, prefetch, shifted, store, zeros
-from opsolve.kernels.layout import GROUP
+from opsolve.kernels.jit import Array, Kernel, inline, lean_kernel
+from opsolve.kernels.lanes import (
+    GROUP,
+    LANES,
+    blend,
+    fence,
+    load,
+    load_group,
+    prefetch,
+    shifted,
+    store,
+    stream,
+    zeros,
+)
 
 # What a sweep writes: step gain b; x + step gain (b - A x); and step scale (b - A x).
 FROM_ZERO, SMOOTH, RESIDUAL = range(3)
-_AHEAD = 32 * LANES
-_CACHED = 1 << 21
+AHEAD = 32 * LANES  # How far ahead a large vector is fetched.
+CACHED = 1 << 21  # About this many numbers fit in the last cache.
 _BLOCK = 16  # Groups that one sweep takes before the next has its turn.
 
 
@@ -30,20 +39,18 @@ def neighbour(links: Array, taps: Array, slot: int, tap: int) -> int:
 
 
 @inline
-def _run_sums(links: Array, taps: Array, table: Array, row: int, x: Array, slot: int) -> Any:
-    """Four chunks of one kind, side by side, share each tap's address and coefficient."""
-    here = slot * LANES
-    c0, c1 = load(x, here), load(x, here + LANES)
-    c2, c3 = load(x, here + 2 * LANES), load(x, here + 3 * LANES)
-    t0 = t1 = t2 = t3 = zeros(x)
-    for tap in range(np.uintp(len(taps))):
-        here, weight = neighbour(links, taps, slot, tap), load(table, row)
-        t0 = t0 + weight * (load(x, here) - c0)
-        t1 = t1 + weight * (load(x, here + LANES) - c1)
-        t2 = t2 + weight * (load(x, here + 2 * LANES) - c2)
-        t3 = t3 + weight * (load(x, here + 3 * LANES) - c3)
+def _tap_sum(
+    read: Kernel, links: Array, taps: Array, table: Array, row: int, x: Array, slot: int
+) -> Any:
+    """The taps' sum on the chunk or the group that `read` loads, from one row of the table."""
+    centre = read(x, slot * LANES)
+    even = odd = blend(0, centre, 0.0)
+    for tap in range(np.uintp(0), np.uintp(len(taps)), np.uintp(2)):  # They come in opposite pairs.
+        even = even + (read(x, neighbour(links, taps, slot, tap)) - centre) * load(table, row)
+        tap, row = tap + np.uintp(1), row + LANES
+        odd = odd + (read(x, neighbour(links, taps, slot, tap)) - centre) * load(table, row)
         row += LANES
-    return t0, t1, t2, t3, here
+    return even + odd
 
 
 @inline
@@ -68,15 +75,6 @@ def _box_sum(links: Array, box: int, table: Array, row: int, x: Array, slot: int
     return t0 + t1 + t2
 
 
-@inline
-def _tap_sum(links: Array, taps: Array, table: Array, row: int, x: Array, slot: int) -> Any:
-    centre, total = load(x, slot * LANES), zeros(x)
-    for tap in range(np.uintp(len(taps))):
-        total = total + load(table, row) * (load(x, neighbour(links, taps, slot, tap)) - centre)
-        row += LANES
-    return total
-
-
 @lean_kernel
 def sweep(
     start: int,
@@ -89,6 +87,7 @@ def sweep(
     kinds: Array,
     table: Array,
     mass: Array,
+    words: Array,
     runs: Array,
     box: int,
     stages: Array,
@@ -102,14 +101,17 @@ def sweep(
 
     Each sweep follows `lag` groups of slots behind the last, so memory is read once for all.
     At an end of the range that is inside the grid, each stops `lean` groups short of the last.
+    `words` has each group's `bits`.
     """
 
     def kind(slot: int) -> Any:
         return np.int64(kinds[np.uintp(slot)])
 
     low, high, width = lean * (start > 0), lean * (stop < len(runs)), len(taps) * LANES
-    # A table too large for the caches is fetched a block ahead, a share during each sweep.
-    share = -(-len(taps) // (4 * min(len(stages), 3))) * (table.size > _CACHED)
+    # What is too large for the caches is fetched ahead; a table, in a share during each sweep.
+    share = -(-len(taps) // (GROUP * min(len(stages), 3))) * (table.size > CACHED)
+    is_far = out.size > CACHED // 4
+    is_streamed = len(stages) == 1 and out.size > 2 * CACHED and out.ctypes.data % 64 == 0
     for front in range(start, stop + (len(stages) - 1) * (lag - high), _BLOCK):
         coming = kind(GROUP * min(front + _BLOCK, len(runs) - 1)) * width
         for stage in range(len(stages)):
@@ -118,42 +120,47 @@ def sweep(
             factor = scale if what == RESIDUAL else gain
             first = GROUP * max(front - stage * lag, start + stage * low)
             last = GROUP * min(front + _BLOCK - stage * lag, stop - stage * high)
-
-            def finish(slot: int, total: Any) -> None:
-                here = slot * LANES
-                total = total + load(mass, here) * load(source, here) if mass.size else total
-                value = (load(b, here) if b.size else zeros(x)) - total
-                value = step * (load(factor, here) * value if factor.size else value)
-                value = load(source, here) + value if what == SMOOTH else value
-                store(target, here, blend(bits[np.uintp(slot)], value, 0.0))
-
-            if what == FROM_ZERO:
-                for here in range(first * LANES, last * LANES, LANES):
-                    store(target, here, step * load(gain, here) * load(b, here))
-                continue
             for slot in range(first, last, GROUP):
-                if runs[np.uintp(slot) // np.uintp(GROUP)] and (
-                    kind(slot) == kind(slot + 1) == kind(slot + 2) == kind(slot + 3)
-                ):
-                    sums = _run_sums(links, taps, table, kind(slot) * width, source, slot)
-                    if stage == 0:
-                        prefetch(source, sums[4] + _AHEAD)  # The last tap's row is the new one.
-                        prefetch(target, slot * LANES + _AHEAD)
-                        if factor.size:
-                            prefetch(b, slot * LANES + _AHEAD)
-                            prefetch(factor, slot * LANES + _AHEAD)
-                    finish(slot, sums[0])
-                    finish(slot + 1, sums[1])
-                    finish(slot + 2, sums[2])
-                    finish(slot + 3, sums[3])
+                here = slot * LANES
+                if is_far and stage == 0:
+                    prefetch(source, np.int64(links[np.uintp(slot), -1]) * LANES + AHEAD)
+                    if not is_streamed:
+                        prefetch(target, here + AHEAD)
+                    if factor.size:
+                        prefetch(b, here + AHEAD)
+                        prefetch(factor, here + AHEAD)
+                if what == FROM_ZERO:
+                    store(target, here, step * load_group(gain, here) * load_group(b, here))
                     continue
-                for one in range(slot, slot + GROUP):
-                    if bits[np.uintp(one)] == 0:
-                        store(target, one * LANES, 0.0)
-                    elif box:
-                        for _ in range(share):
-                            prefetch(table, coming)
-                            coming += 4 * LANES
-                        finish(one, _box_sum(links, box, table, kind(one) * width, source, one))
-                    else:
-                        finish(one, _tap_sum(links, taps, table, kind(one) * width, source, one))
+                is_run = runs[np.uintp(slot) // np.uintp(GROUP)] and (
+                    kind(slot) == kind(slot + 1) == kind(slot + 2) == kind(slot + 3)
+                )
+                if is_run:  # Its chunks share each tap's address and coefficients.
+                    row = kind(slot) * width
+                    total = _tap_sum(load_group, links, taps, table, row, source, slot)
+                else:
+                    for one in range(slot, slot + GROUP):
+                        if bits[np.uintp(one)] == 0:
+                            continue
+                        row = kind(one) * width
+                        if box:
+                            for _ in range(share):
+                                prefetch(table, coming)
+                                coming += GROUP * LANES
+                            part = _box_sum(links, box, table, row, source, one)
+                        else:
+                            part = _tap_sum(load, links, taps, table, row, source, one)
+                        store(target, one * LANES, part)
+                    total = load_group(target, here)
+                centre = load_group(source, here)
+                total = total + load_group(mass, here) * centre if mass.size else total
+                value = load_group(b, here) - total if b.size else 0.0 - total
+                value = load_group(factor, here) * value if factor.size else value
+                value = step * value + centre if what == SMOOTH else step * value
+                value = blend(words[np.uintp(slot) // np.uintp(GROUP)], value, 0.0)
+                if is_streamed and is_run:
+                    stream(target, here, value)
+                else:
+                    store(target, here, value)
+    if is_streamed:
+        fence()

@@ -15,6 +15,7 @@ from opsolve.kernels.lanes import (
     evens,
     load,
     odds,
+    prefetch,
     shifted,
     store,
     weave_high,
@@ -22,7 +23,7 @@ from opsolve.kernels.lanes import (
     zeros,
 )
 from opsolve.kernels.surveys import PLAIN
-from opsolve.kernels.sweeps import neighbour
+from opsolve.kernels.sweeps import AHEAD, CACHED, neighbour
 
 
 @kernel
@@ -64,6 +65,7 @@ def restrict(
     out: Array,
 ) -> None:
     """out = P^T fine."""
+    is_far = fine.size > CACHED // 4
     for slot in range(np.uintp(start), np.uintp(stop)):
         a = b = c = zeros(out)
         if bits[slot]:
@@ -71,13 +73,13 @@ def restrict(
             first = 2 * column if across.size else column
             for k in range(down.size):
                 child = np.uintp(children[row, k])
-                a = a + down[k] * load(fine, np.int64(fine_slots[child, np.uintp(first)]) * LANES)
-                b = b + down[k] * load(
-                    fine, np.int64(fine_slots[child, np.uintp(first + 1)]) * LANES
-                )
-                c = c + down[k] * load(
-                    fine, np.int64(fine_slots[child, np.uintp(first + 2)]) * LANES
-                )
+                left = np.int64(fine_slots[child, np.uintp(first)]) * LANES
+                middle = np.int64(fine_slots[child, np.uintp(first + 1)]) * LANES
+                right = np.int64(fine_slots[child, np.uintp(first + 2)]) * LANES
+                a, b = a + down[k] * load(fine, left), b + down[k] * load(fine, middle)
+                c = c + down[k] * load(fine, right)
+                if is_far and column & 1:
+                    prefetch(fine, right + AHEAD)
             if across.size:
                 u, v = shifted(a, b, 14), shifted(b, c, 14)
                 early = across[0] * evens(u, v) + across[1] * odds(u, v)
@@ -100,25 +102,27 @@ def prolong(
     out: Array,
 ) -> None:
     """out += scale P coarse, on the active cells."""
-    outside = coarse_slots.shape[0] - 1
+    outside, latest = coarse_slots.shape[0] - 1, (-1, -1)
+    even = odd = zeros(out)
     for slot in range(np.uintp(start), np.uintp(stop)):
         if bits[slot] == 0:
             continue
-        here, row, column = np.int64(slot) * LANES, np.uintp(places[slot, 0]), places[slot, 1]
+        here, row, column = np.int64(slot) * LANES, places[slot, 0], places[slot, 1]
         first = (column >> 1 if across.size else column) + 1
-        a = b = zeros(out)
-        for k in range(down.size):
-            parent = np.uintp(parents[row, k])
-            if parent != outside:
-                a = a + down[k] * load(
-                    coarse, np.int64(coarse_slots[parent, np.uintp(first)]) * LANES
-                )
-                b = b + down[k] * load(
-                    coarse, np.int64(coarse_slots[parent, np.uintp(first + 1)]) * LANES
-                )
+        if row != latest[0] or first != latest[1]:  # Two chunks have the same parents.
+            a = b = zeros(out)
+            for k in range(down.size):
+                parent = np.uintp(parents[np.uintp(row), k])
+                if parent != outside:
+                    left = np.int64(coarse_slots[parent, np.uintp(first)]) * LANES
+                    right = np.int64(coarse_slots[parent, np.uintp(first + 1)]) * LANES
+                    a, b = a + down[k] * load(coarse, left), b + down[k] * load(coarse, right)
+            even, latest = a, (np.int64(row), first)
+            if across.size:
+                b = shifted(a, b, 1)
+                even, odd = across[2] * a + across[0] * b, across[3] * a + across[1] * b
+        a = even
         if across.size:
-            b = shifted(a, b, 1)
-            even, odd = across[2] * a + across[0] * b, across[3] * a + across[1] * b
             a = weave_high(even, odd) if column & 1 else weave_low(even, odd)
         if scale.size:
             a = a * load(scale, here)

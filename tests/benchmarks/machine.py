@@ -35,6 +35,7 @@ def triad():
     return 3 * x.nbytes / harness.best_time(lambda: vectors.axpby(0.5, x, 1, y), 0.5)[0]
 
 
+@vectors.scratch()
 def bandwidth():
     peak, missing = triad(), sparse_scene(5000)[1]
     print(f"Streaming: {peak / 1e9:.1f} GB/s\n")
@@ -46,6 +47,7 @@ def bandwidth():
         x, b, out = (vectors.copy(level.gain) for _ in range(3))
         u, v = (vectors.copy(x, float) for _ in range(2))
         index = matrix.layout.links.nbytes + matrix.kinds.nbytes + matrix.layout.bits.nbytes
+        transfer, low = level.transfer, level.transfer.restrict(x)
         once, thrice = (np.array([(SMOOTH, 1.0)] * count) for count in (1, 3))
         product, terms = np.array([(RESIDUAL, -1.0)]), (b, level.gain, b[:0], x, out)
         for what, call, moved in (
@@ -53,6 +55,8 @@ def bandwidth():
             ("smoothing, thrice", partial(matrix.sweep, thrice, *terms), 12 * x.nbytes + 2 * index),
             ("product", partial(matrix.sweep, product, *[b[:0]] * 3, x, out), 2 * x.nbytes),
             ("product, float64", partial(exact.sweep, product, *[u[:0]] * 3, u, v), 2 * u.nbytes),
+            ("restriction", partial(transfer.restrict, x), 1.25 * x.nbytes - index),
+            ("prolongation", partial(transfer.prolong, low, b[:0], x), 2.25 * x.nbytes - index),
         ):
             rate = (moved + index) / harness.best_time(call, 0.3)[0]
             harness.row(f"{name} {what}", f"{rate / 1e9:.1f}", f"{rate / peak:.0%}")

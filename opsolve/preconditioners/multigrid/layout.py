@@ -12,7 +12,7 @@ from opsolve.core.operator import Operator
 from opsolve.core.team import Slabs
 from opsolve.kernels import layout as kernels
 from opsolve.kernels.jit import Array, Kernel, flat
-from opsolve.kernels.lanes import LANES
+from opsolve.kernels.lanes import GROUP, LANES
 from opsolve.kernels.threads import parallel
 
 
@@ -77,6 +77,7 @@ class Layout:
         self.shape, self.offsets, self.slabs = shape, offsets, slabs
         self.whole = shape if slabs is None else (slabs.cuts[-1], *shape[1:])
         listed = offsets.tolist()
+        assert len(listed) % 2 == 0, "the sweeps take taps in pairs"
         rows = sorted({(0,) * (len(shape) - 1), *(tuple(offset[:-1]) for offset in listed)})
         self.taps = np.array(
             [(rows.index(tuple(o[:-1])), o[-1]) for o in listed], np.int64
@@ -85,7 +86,7 @@ class Layout:
         self.slots = np.zeros((active.shape[0] + 1, active.shape[1] + 3), np.int32)
         reach = max((abs(offset[-1]) for offset in listed), default=0)
         self.end = kernels.mark_chunks(active, adjacent, reach, self.slots)
-        self.count = (self.end // kernels.GROUP + 1) * kernels.GROUP
+        self.count = (self.end // GROUP + 1) * GROUP
         is_box = reach <= 2 and listed == sorted(listed)
         # The taps' reach along the last axis, if they fill every row of it in order.
         self.box = reach * (is_box and len(listed) + 1 == len(rows) * (2 * reach + 1))
@@ -96,7 +97,8 @@ class Layout:
         cost = self.count * 4 * len(rows) // len(active)
         arrays = active, adjacent, self.slots, self.places, self.bits, self.links
         parallel(kernels.link_chunks, len(active), cost, *arrays)
-        self.runs = np.empty(self.count // kernels.GROUP, bool)
+        self.words = self.bits.astype("<u2", copy=False).view("<u8").astype(np.uint64, copy=False)
+        self.runs = np.empty(self.count // GROUP, bool)
         self.lag = kernels.find_runs(self.links, self.runs)
         self.margins = Margins(self, slabs)
         own = self.bits if slabs is None else active.reshape(shape[0], -1)[slabs.inner]

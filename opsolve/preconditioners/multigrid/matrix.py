@@ -9,8 +9,7 @@ from opsolve.core import team, vectors
 from opsolve.core.operator import Operator
 from opsolve.kernels import surveys, sweeps
 from opsolve.kernels.jit import Array
-from opsolve.kernels.lanes import LANES
-from opsolve.kernels.layout import GROUP
+from opsolve.kernels.lanes import GROUP, LANES
 from opsolve.kernels.threads import parallel, split
 from opsolve.preconditioners.multigrid.couplings import Couplings
 from opsolve.preconditioners.multigrid.layout import Layout, Packing, by_parts
@@ -81,7 +80,19 @@ class GridMatrix(Operator, native=True):
             for stage in stages:
                 x, spare = self.sweep(stage[None], b, gain, scale, x, spare)
             return x, spare
-        rest = lag, *self.arrays, layout.runs, layout.box, stages, b, gain, scale, x, spare
+        rest = (
+            lag,
+            *self.arrays,
+            layout.words,
+            layout.runs,
+            layout.box,
+            stages,
+            b,
+            gain,
+            scale,
+            x,
+            spare,
+        )
         parallel(sweeps.sweep, groups, cost, lag, *rest)
         if count > 1 and len(cuts) > 2:
 
