@@ -53,17 +53,19 @@ class Cycle(Operator, native=True):
         bends = levels[max(min(depth + 1, len(levels) - 2), 0)].bends or self._curved * self._uneven
         # Coarse grids follow lone known cells badly, and there more smoothing costs little.
         degrees = (3, 4, 6) if bends else (3, 3, 5) if self._curved else (2, 3, 3)
+        if self._curved and sum(size > 4 for size in self.matrix.layout.whole) > 2:
+            degrees = 4, 3, 3  # In a volume the coarse stencils have five times the taps.
         stages = _stages(max(degrees[min(depth, 2)], self._degree))
         if depth + 2 >= len(levels) or self.condition < 1e4:
             return stages, False
         fine, coarse = (levels[d].matrix.layout.cells for d in (depth, depth + 1))
-        if bends:
-            wanted = depth > 0 or self.condition > _TWICE_FROM_FINEST
-        else:
+        if not bends:
             wanted = depth > 0 and depth % 2 != self._curved
-        # A level that barely shrinks would double the work each time; a few are affordable.
-        cheap = coarse < 0.4 * fine or depth + 4 >= len(levels) or depth % 2 == 1
-        return stages, wanted and cheap and coarse > _FEW_CELLS
+        elif coarse < 0.35 * fine:
+            wanted = depth > 0 or self.condition > _TWICE_FROM_FINEST
+        else:  # A level that barely shrinks would double the work each time.
+            wanted = depth > 0 and depth % 2 == 0
+        return stages, wanted and coarse > _FEW_CELLS
 
     def forward(self, x: Array) -> Array:
         return by_parts(self._shared, x, 1, self.dtype)
