@@ -20,7 +20,8 @@ def distance(x, exact):
 
 
 @pytest.mark.parametrize(("measurement", "regularizer"), composed.PROBLEMS)
-def test_composed_problems(measurement, regularizer):
+def test_composed_problems(measurement, regularizer, monkeypatch):
+    monkeypatch.setattr("opsolve.solving.choice._NARROW", 25)  # Or a transform would take the blur.
     shape = (96, 124)
     A, weights, A_matrix = composed.measurement(measurement, shape)
     G, G_matrix = composed.regularizer(regularizer, shape)

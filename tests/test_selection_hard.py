@@ -149,7 +149,7 @@ def test_data_whose_squares_are_out_of_range_are_refused(size, parameter):
 def test_the_folds_of_a_wide_blur_use_its_transform(monkeypatch):
     A, data, x = blurred("transform", 0.03)
     options = {"regularizer": ops.Gradient(x.shape), "lam": "holdout"}
-    monkeypatch.setattr(tuning, "_WIDE", 1000)
+    monkeypatch.setattr("opsolve.solving.choice._NARROW", 1000)
     by_multigrid = ops.solve(A, data, **options).lam
     monkeypatch.undo()
     monkeypatch.setattr(probing, "_Prober", None)

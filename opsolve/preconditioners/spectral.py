@@ -1,12 +1,15 @@
 """The DCT or FFT as a post-conditioner, for operators that act alike everywhere on a grid."""
 
+from functools import reduce
+from itertools import takewhile
+from operator import matmul
 from typing import Any
 
 import numpy as np
 import scipy  # Its submodules load when first used.
 from numpy.typing import ArrayLike
 
-from opsolve.core import vectors
+from opsolve.core import algebra, vectors
 from opsolve.core.checks import as_choice
 from opsolve.core.operator import Operator
 from opsolve.kernels.jit import Array
@@ -22,7 +25,7 @@ class Spectral(Operator, native=True):
 
     It reads the spectrum from the response to one impulse at the grid's centre. That is exact
     for symmetric kernels with reflecting borders (by the DCT) and for any kernels with periodic
-    ones (by the FFT). An A that picks entries counts as its average.
+    ones (by the FFT). Weights, and last factors of A that pick entries, count as their average.
 
     Parameters
     ----------
@@ -61,7 +64,7 @@ class Spectral(Operator, native=True):
         shape = terms[0].in_shape
         if not shape or 0 in shape:
             raise ValueError(f"A must act on a grid, but takes shape {shape}")
-        response = np.asarray(sum(map(_impulse_response, terms)))
+        response = np.asarray(sum(map(impulse_response, terms)))
         super().__init__(shape, shape, complex if response.dtype.kind == "c" else None)
         probe, tried = np.random.default_rng(0).uniform(-1, 1, shape), []
         for name in ("dct", "fft") if transform == "auto" else (transform,):
@@ -69,12 +72,11 @@ class Spectral(Operator, native=True):
             x = self._apply(probe)
             normal = sum(t._apply(t._apply(x), adjoint=True) for t in terms)
             change = self._apply(np.asarray(normal), adjoint=True) - probe
-            tried.append((vectors.norm(change.ravel()) / vectors.norm(probe.ravel()), name))
-            if tried[-1][0] < 1e-3:
+            mismatch = vectors.norm(change.ravel()) / vectors.norm(probe.ravel())
+            tried.append((mismatch, name, self.spread, self._gain))
+            if mismatch < 1e-3:
                 break
-        self.mismatch, best = min(tried)
-        if best != self.transform:
-            self._adopt(best, response)
+        self.mismatch, self.transform, self.spread, self._gain = min(tried)
 
     def _adopt(self, transform: str, response: Array) -> None:
         values = np.abs(_cosines(response) if transform == "dct" else _waves(response))
@@ -106,14 +108,23 @@ class Spectral(Operator, native=True):
         return waves.real - waves.imag  # Hartley's transform: real, and its own inverse.
 
 
-def _impulse_response(term: Operator) -> Array:
-    """The column of term^H term at the grid's centre."""
-    x, centre = np.zeros(term.in_shape), tuple(n // 2 for n in term.in_shape)
-    if term._picks_entries:
-        x[centre] = np.mean(np.abs(term._apply(term._apply(x + 1), adjoint=True)))
-        return x
-    x[centre] = 1
-    return term._apply(term._apply(x), adjoint=True)
+def unweighted(term: Operator) -> tuple[Operator, list[Operator]]:
+    """What acts first in a term, and the factors after it that only pick or weigh its entries."""
+    parts = list(term._parts) if isinstance(term, algebra.Product) else [term]
+    picking = list(takewhile(lambda part: part._picks_entries, parts))
+    rest = parts[len(picking) :] or [algebra.Identity(term.in_shape)]
+    return reduce(matmul, rest), picking
+
+
+def impulse_response(term: Operator) -> Array:
+    """The column of term^H term at the grid's centre, were all rows to weigh alike."""
+    (core, picking), x = unweighted(term), np.zeros(term.in_shape)
+    weight = 1.0
+    if picking:
+        P = reduce(matmul, picking)
+        weight = np.mean(np.abs(P._apply(P._apply(np.ones(P.in_shape)), adjoint=True)))
+    x[tuple(n // 2 for n in term.in_shape)] = weight
+    return core._apply(core._apply(x), adjoint=True)
 
 
 def _waves(response: Array) -> Array:

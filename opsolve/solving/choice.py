@@ -1,4 +1,4 @@
-"""Which preconditioner runs when multigrid does not apply."""
+"""Which preconditioner runs instead of multigrid."""
 
 from dataclasses import dataclass
 from itertools import islice
@@ -8,14 +8,21 @@ import scipy.sparse
 
 from opsolve.core import team, vectors
 from opsolve.core.operator import Operator
+from opsolve.preconditioners.multigrid.couplings import MOST_REACH, MOST_TAPS
 from opsolve.preconditioners.scaling import ColumnScaling
 from opsolve.preconditioners.sketch import Sketch
-from opsolve.preconditioners.spectral import Spectral
+from opsolve.preconditioners.spectral import Spectral, impulse_response, unweighted
 from opsolve.solvers import methods
 from opsolve.solving import dense
 from opsolve.solving.objective import Objective
+from opsolve.solving.uniqueness import trial
 
 _TRIAL_STEPS = 2000
+_ALIKE = "the operators act alike all over the grid"
+# Taps in A^H A. Multigrid is quicker up to the first always, and up to the second with holes.
+_NARROW, _WIDE = 9, 100
+_INHERITED = 2e-3  # A lower bound on the eigenvalues costs more steps than a trial.
+_EXACT = 1e-8  # A mismatch so small leaves no room for a null vector.
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +36,51 @@ class Choice:
     least: float = 0.0
     condition: float = 1.0  # How much M hides of the factor by which rounding errors grow.
     weakest: float = np.inf
+
+
+def before_multigrid(objective: Objective, earlier: Choice | None, lam: float) -> Choice | None:
+    """For a blur, a transform that is exact, or that a trial shows to be the quicker route.
+
+    The trial also proves the minimiser unique, and finds the eigenvalue that bounds the error.
+    `earlier` is the choice for another `lam`, which can spare the trial.
+    """
+    A, fit, G = objective.A, objective.fit, objective.G
+    if G is None or objective.ridge or objective.exact or objective.picks or objective.real_linear:
+        return None
+    if A._tabulated or team.current().size > 1 or dense.work(objective) <= dense.SMALL:
+        return None
+    rows, columns = unweighted(fit)[0].shape
+    if not columns / 2 < rows < 4 * columns:
+        return None
+    response = np.abs(impulse_response(fit))
+    if (taps := int(np.count_nonzero(response > 1e-9 * response.max()))) <= _NARROW:
+        return None
+    steps = _patience(fit, taps)
+    name = earlier.name if earlier else "auto" if steps else "dct"
+    S = Spectral(fit, G, objective.lam, transform=name)
+    M, weakest = S @ S.H, 1.0 if S.mismatch < _EXACT else None
+    if weakest is None and earlier:  # No eigenvalue falls by more than lam changes.
+        bound = earlier.weakest * min(lam / objective.lam, objective.lam / lam)
+        weakest = bound if bound > _INHERITED else None
+    if weakest is None and S.mismatch < (0.5 if steps else 1e-3):
+        N, cells = objective.B.H @ objective.B, np.ones(A.in_shape, bool)
+        kind = np.result_type(N.dtype, float)
+        weakest, _ = trial(cells, lambda x: x.ravel().astype(kind), N, M, steps or 5)
+    if weakest is None:
+        return None
+    return Choice(M, S.transform, _ALIKE, True, 0.0, S.spread**0.5, weakest)
+
+
+def _patience(fit: Operator, taps: int) -> int:
+    """The longest trial after which a transform still beats multigrid, as measured."""
+    stencil = fit._taps()
+    if taps > MOST_TAPS:
+        return _TRIAL_STEPS
+    if stencil is not None and np.abs(stencil.offsets).max() <= MOST_REACH:
+        return taps // 6 * (taps > _WIDE)  # Multigrid needs no table of cells, and no charts.
+    felt = np.abs(fit._apply(fit._apply(np.ones(fit.in_shape)), adjoint=True))
+    has_holes = felt.min() < 0.01 * felt.mean()
+    return taps * (taps > _WIDE or not has_holes)
 
 
 def choose(objective: Objective, no_grid: str) -> Choice:
@@ -67,7 +119,7 @@ def _transform(objective: Objective) -> tuple[Operator, str, str] | None:
         return None
     S = Spectral(objective.fit, objective.G, objective.lam)
     if S.mismatch < 0.5 and S.spread > 30:
-        return S, S.transform, "the operators act alike all over the grid"
+        return S, S.transform, _ALIKE
     return None
 
 

@@ -27,15 +27,19 @@ class Correction:
     """
 
     def __init__(self, problem: Problem, damping: Array | None, careful: bool) -> None:
-        self._B, grid = problem.objective.B, problem.grid
+        self._B, grid = problem.objective.B, problem.grid if damping is None else problem.any_grid
         self._system: tuple[Operator, Operator, Callable, Callable] | None = None
         self.hasty, self._weakest = False, grid.weakest if grid else np.inf
         self.reliable = True  # Whether the last solve got at least its leading digit right.
+        if damping is None and (choice := problem.transform) and choice.M:
+            self._weakest = choice.weakest
+            self._on_whole_grids(self._B.H @ self._B, choice.M)
+            return
         if grid is None or grid.setup.pinned is not None or len(grid.setup.equations.charts) > 1:
             if damping is not None and not careful and dense.work(problem.objective) > _SVD_WORK:
                 self.hasty = True
                 N, M = self._B.H @ self._B + Diagonal(damping), _jacobi(self._B, damping)
-                self._system = N, M, np.ravel, lambda v: v.reshape(N.in_shape)
+                self._on_whole_grids(N, M)
                 return
             self._roots = None if damping is None else np.sqrt(damping)
             rows = [self._B] if self._roots is None else [self._B, Diagonal(self._roots)]
@@ -56,6 +60,9 @@ class Correction:
         N, M = self._B.H @ self._B, grid.preconditioner
         if damping is not None:
             N, M = N + Diagonal(damping), packing.H @ chart.multigrid @ packing
+        self._on_whole_grids(N, M)
+
+    def _on_whole_grids(self, N: Operator, M: Operator) -> None:
         self._system = N, M, np.ravel, lambda v: v.reshape(N.in_shape)
 
     def solve(self, residual: Array, force: Array | None, tol: float) -> Array:

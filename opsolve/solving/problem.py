@@ -18,7 +18,7 @@ from opsolve.solvers.driver import Controls, Outcome
 from opsolve.solvers.result import Result, State, summarised
 from opsolve.solvers.stopping import LEEWAY, Goal, Verdict
 from opsolve.solving import dense, given, packed, qr
-from opsolve.solving.choice import Choice, choose
+from opsolve.solving.choice import Choice, before_multigrid, choose
 from opsolve.solving.grids import GridPlan
 from opsolve.solving.objective import Objective, Start
 from opsolve.solving.picks import as_picks
@@ -54,6 +54,9 @@ class Problem:
         self._only_direct = self.objective.exact and picks is None
         self._asked = preconditioner if isinstance(preconditioner, Choice) else None
         wanted = self._asked is None and method != "svd" and not self._only_direct
+        known = (earlier.transform, earlier.objective.lam) if earlier else (None, lam)
+        self.transform: Choice | None = before_multigrid(self.objective, *known) if wanted else None
+        wanted = wanted and self.transform is None
         before = earlier._plan if earlier else None
         self._plan: GridPlan | None = GridPlan(self.objective, before) if wanted else None
         self.grid = self._plan if self._plan and self._plan.applies else None
@@ -102,7 +105,8 @@ class Problem:
 
         def run() -> Generator[State, None, Result]:
             why, limited = note, controls
-            if free and not self.grid and (patience := qr.patience(self.objective)) is not None:
+            unaided = free and not (self.grid or self.transform)
+            if unaided and (patience := qr.patience(self.objective)) is not None:
                 if patience:
                     brief = replace(controls, maxiter=patience)
                     result = yield from self._iterative(data, x0, centre, goal, brief, kept)
@@ -112,7 +116,7 @@ class Problem:
                     x, outcome = found[0].astype(kept, copy=False), found[1]
                     return self._result(x, outcome, tol, "qr", Choice(note="A is dense or small"))
             if why is None:
-                resort = free and not self.grid and self._work <= dense.AFFORDABLE
+                resort = unaided and self._work <= dense.AFFORDABLE
                 if resort:  # Iterate only for about as long as the SVD would take.
                     limited = replace(controls, maxiter=dense.worth(self.objective))
                 result = yield from self._iterative(data, x0, centre, goal, limited, kept)
@@ -154,6 +158,12 @@ class Problem:
         return None
 
     @cached_property
+    def any_grid(self) -> GridPlan | None:
+        """Multigrid if it applies, even where a transform is quicker."""
+        plan = GridPlan(self.objective) if self.transform else self.grid
+        return plan if plan and plan.applies else None
+
+    @cached_property
     def _dense(self) -> dense.DensePlan:
         return dense.DensePlan(self.objective)
 
@@ -164,7 +174,8 @@ class Problem:
     @cached_property
     def _choice(self) -> Choice:
         """The preconditioner, other than multigrid."""
-        choice = self._asked or choose(self.objective, self._plan.note if self._plan else "")
+        choice = self._asked or self.transform
+        choice = choice or choose(self.objective, self._plan.note if self._plan else "")
         if isinstance(choice, given.Shortcut) and not choice.S._made_for(self.objective):
             choice = Choice(choice.M, choice.name, choice.note)
         if choice.M is None:

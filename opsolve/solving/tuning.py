@@ -3,15 +3,13 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain
-from typing import Any
 
 import numpy as np
 
-from opsolve.core import algebra, team, vectors
+from opsolve.core import algebra, vectors
 from opsolve.kernels.jit import Array
-from opsolve.preconditioners.spectral import Spectral
 from opsolve.selection.lams import LamScan
 from opsolve.selection.record import Selection, SelectionWarning
 from opsolve.selection.steps import MOST_STEPS, StepScan
@@ -20,14 +18,12 @@ from opsolve.solvers.driver import Controls
 from opsolve.solvers.result import ConvergenceWarning, Result
 from opsolve.solvers.stopping import Verdict
 from opsolve.solving import dense
-from opsolve.solving.choice import Choice
 from opsolve.solving.problem import Problem
 from opsolve.solving.request import Request
 
 _SETTLED = 1e-5
 _STRAIN = 1000  # Steps in a trial. Each tenfold fall of lam about triples them.
 _CYCLE = 10  # Plain steps that cost as much as one under multigrid.
-_WIDE = 56  # Taps from which a transform beats multigrid's set-up, in loose solves.
 _EXTREME = 1e100  # The rules work with squares of the data, and products of those with lam.
 _FAILURES = Verdict.MAXITER.value, Verdict.BREAKDOWN.value
 
@@ -37,41 +33,14 @@ class Trials:
 
     def __init__(self, request: Request, weights: Array | None) -> None:
         self._request, self.failure, self.is_strained = replace(request, weights=weights), "", False
-        self._is_part = weights is not request.weights  # Then its x never starts the final solve.
         self.latest: Problem | None = None
 
     def problem(self, lam: float) -> Problem:
         """The set-up for this lam, with no prior and the quickest method."""
         if self.latest is None or self.latest.objective.lam != lam:
             trial = replace(self._request, lam=lam, prior=None, method="auto", earlier=self.latest)
-            if self._kept_share:
-                S = Spectral(trial.A, trial.G, lam / self._kept_share)
-                if S.mismatch < 0.5:
-                    trial = replace(trial, preconditioner=Choice(S @ S.H, S.transform))
             self.latest = trial.problem()
         return self.latest
-
-    @cached_property
-    def _kept_share(self) -> float | None:
-        """For an even part of a wide blur's rows, their mean weight.
-
-        The whole blur's transform then serves; multigrid would tabulate every cell's stencil.
-        """
-        request, A = self._request, self._request.A
-        if not self._is_part or request.G is None or request.preconditioner is not None:
-            return None
-        if A._picks_entries or A._tabulated or A._real_linear or team.current().size > 1:
-            return None
-
-        def felt(x: Array, weights: Any = 1) -> Array:
-            return np.abs(A._apply(weights * A._apply(x), adjoint=True))
-
-        impulse, ones = np.zeros(A.in_shape), np.ones(A.in_shape)
-        impulse[tuple(size // 2 for size in A.in_shape)] = 1
-        if np.count_nonzero((response := felt(impulse)) > 1e-9 * response.max()) <= _WIDE:
-            return None
-        shares = vectors.ratio(felt(ones, request.weights), felt(ones))
-        return float(shares.mean()) if np.quantile(shares, 1e-3) > shares.max() / 4 else None
 
     def is_plain(self, lam: float) -> bool:
         problem = self.problem(lam)

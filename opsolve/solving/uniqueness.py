@@ -126,11 +126,11 @@ def tried(setup: Setup, objective: Objective, cycle: Operator | None) -> Setup:
     equations, active = setup.equations, setup.equations.active
     if cycle is not None:
         N = objective.B.H @ objective.B
-        return replace(setup, weakest=_trial(active, np.ravel, N, cycle, _TRIAL_STEPS)[0])
+        return replace(setup, weakest=trial(active, np.ravel, N, cycle, _TRIAL_STEPS)[0])
 
     def run(equations: GridEquations, steps: int) -> tuple[float | None, Array]:
         (chart,) = equations.charts
-        return _trial(equations.active, chart.packing.forward, chart.matrix, chart.multigrid, steps)
+        return trial(equations.active, chart.packing.forward, chart.matrix, chart.multigrid, steps)
 
     if team.current().size == 1 and not setup.proven:
         (weakest, left), (chart,) = run(equations, _FIRST_STEPS), equations.charts
@@ -158,7 +158,7 @@ def _unseen(objective: Objective, basis: Any) -> bool:
     )
 
 
-def _trial(
+def trial(
     active: Array, pack: Callable[[Array], Array], N: Operator, M: Operator, limit: int
 ) -> tuple[float | None, Array]:
     """The least eigenvalue of M N, from a solve that gets a random vector back; and its error.
