@@ -23,6 +23,7 @@ Scalars = Any
 
 _SMALL_BYTES = 1 << 16
 _HUGE_BYTES = 1 << 28  # Beyond this, idle buffers would decide whether a problem fits in memory.
+_SHARED_COPY = 1 << 20  # Shorter copies are done before a second thread wakes.
 _CACHE_LINE, _HUGE_PAGE = 64, 1 << 21
 _FLOAT = np.dtype(float)
 _TILE = 256  # Columns' factors are repeated to about this length, so that loops vectorise.
@@ -85,7 +86,7 @@ def copy(x: Array, dtype: DTypeLike | None = None) -> Array:
     if x.nbytes < _SMALL_BYTES:
         return np.array(x, dtype, order="C")
     out = allocate(x.shape, dtype or x.dtype)
-    if x.size >= _SMALL_BYTES and x.flags.c_contiguous:
+    if x.size >= _SHARED_COPY and x.flags.c_contiguous:
         # Every cast is NumPy's, which releases the GIL as kernels do.
         parallel(copy_rows, x.size, 1, x.reshape(-1), out.reshape(-1))
     else:

@@ -81,6 +81,13 @@ def widened(plane: Array) -> Array:
     return out
 
 
+def unknown(x: Array, known: Array, count: int) -> tuple[Array, Array]:
+    """The flat indices of the `count` pixels that are not known, and their values."""
+    cells, values = (vectors.allocate(count + 1, dtype) for dtype in (np.intp, float))
+    kernels.unknown(flat(x), flat(known).view(np.uint8), cells, values)
+    return cells[:count], values[:count]
+
+
 def put(plane: Array, cells: Array, values: Array) -> None:
     """Set the pixels at flat indices."""
     if (line := _line(plane)) is None:

@@ -82,10 +82,10 @@ class Plane:
         """
         dtype, known = self.original.dtype, self.known
         is_ready = dtype == np.float64 and out is None
-        if exact and not is_ready and np.count_nonzero(known) > 0.75 * known.size:
+        if exact and not is_ready and (gaps := known.size - np.count_nonzero(known)) < x.size / 2:
             out = self.original.copy() if out is None else out
-            cells = np.flatnonzero(~known)
-            pixels.put(out, cells, pixels.restore(x.ravel()[cells], dtype, nodata))
+            cells, values = pixels.unknown(x, known, gaps)
+            pixels.put(out, cells, pixels.restore(values, dtype, nodata))
         else:
             restored = pixels.restore(x, dtype, nodata)
             if out is None:

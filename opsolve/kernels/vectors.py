@@ -6,7 +6,7 @@ Reductions write one float64 a block, so their bits do not depend on the thread 
 import numpy as np
 
 from opsolve.kernels.jit import Array, kernel
-from opsolve.kernels.lanes import LANES, above, blend, load, nonzero, store, zeros
+from opsolve.kernels.lanes import ALL, LANES, above, blend, load, nonzero, store, zeros
 
 BLOCK = 8192
 TILES = 128
@@ -130,3 +130,14 @@ def largest(start: int, stop: int, words: Array, out: Array) -> None:
         for i in range(u.size):
             high = max(high, words.dtype.type(u[i] & unsigned))
         out[block] = high
+
+
+@kernel
+def unknown(x: Array, known: Array, cells: Array, values: Array) -> None:
+    """List the cells that are not known, and their values."""
+    count = np.uintp(0)
+    for here in range(0, x.size, LANES):
+        if here + LANES > x.size or nonzero(load(known, here)) != ALL:
+            for cell in range(np.uintp(here), np.uintp(min(here + LANES, x.size))):
+                cells[count], values[count] = cell, x[cell]  # There is room for one more.
+                count += np.uintp(known[cell] == 0)
