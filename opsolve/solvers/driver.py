@@ -73,11 +73,10 @@ def steps(
     limits = maxiter, controls.stop
     with closing(Progress(members.rank == 0 and controls.progress, goal.tol)) as progress:
         iteration, moved = len(history), False
-        for gradient, residual, z, rho, theta, factor, lost in method(live):
+        for gradient, residual, step, rho, theta, factor, lost in method(live):
             if size is None or not pointwise:
                 size = measure(x)
-            # Rebinding z also lets the method reuse its vector.
-            z = abs(gradient) if z is None else factor * measure(z)
+            z = abs(gradient) if step is None else factor * measure(step)
             last = iteration in limits
             if x.ndim == 2:
                 _judge_columns(judges, live, size, z, gradient, residual, rho, theta, lost, last)
@@ -89,6 +88,9 @@ def steps(
                 judges[0].judge(size, z, gradient, residual, rho, theta, lost, last)
                 error, done = judges[0].error, judges[0].verdict is not None
                 gradient, residual, length = unit * gradient, unit * residual, unit * size
+            if goal.polished and (last or done) and step is not None and error < math.inf:
+                vectors.axpby(factor, step, 1, x)
+            del step  # The method can then reuse its vector.
             if moved:
                 history.append((error, abs(gradient), residual, math.nan if pointwise else length))
                 progress.update(iteration, error)

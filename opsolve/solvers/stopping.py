@@ -52,6 +52,7 @@ class Goal:
     clustered: bool = False  # The preconditioner leaves no eigenvalue far below the others.
     least: float = 0.0  # A lower bound on the eigenvalues.
     weakest: float = math.inf  # An eigenvalue that exists, though the solve may not meet it.
+    polished: bool = False  # None is above 1, so the last z is worth adding to x.
     conjugate: bool = False  # The iterates are those of CG with no preconditioner.
     # Measures the rounding error of z, for an r (in CG, an x) of norm 1.
     jitter: Callable[[], float] | None = None
@@ -137,7 +138,10 @@ class Judge:
     def _trusting(self, size: float, z: float, residual: float, lost: bool) -> Verdict | None:
         """The rule when no direction can be hiding."""
         goal, low = self.goal, min(self._spectrum.low, math.sqrt(self.goal.weakest))
-        self.error, storage = _SAFETY * z / low / low / size, goal.unit * self._peak / size
+        ratio = _SAFETY / low / low
+        if goal.polished and self._spectrum.steps > 2:  # Sooner, `low` is too rough to lean on.
+            ratio = max(ratio - 2, 0.5)  # Adding z takes it off the error, and off its margin.
+        self.error, storage = ratio * z / size, goal.unit * self._peak / size
         if self.error > max(goal.tol, storage):
             return None
         if goal.span is None and self._first > 100 * size:

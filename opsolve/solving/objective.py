@@ -134,3 +134,4 @@ class Start:
     x: Array
     grid: Callable[[Array], Array]  # From x to a new array of the user's shape.
     unit: float = 1.0  # What x and the residual were divided by.
+    polished: bool = False  # As in `Goal`.

@@ -50,9 +50,11 @@ def start(
         push = (objective.lam or 1) * packing.pack(push)
         pull = pull + push if pull.size else push
     residual, x = map(packing.layout.margins.clear, (penalty.residual(x, pull), x))
-    return Start(
-        N, M, residual, x, lambda v: packing.unpack(v, vectors.copy(base), frame), frame.unit
-    )
+
+    def on_grid(x: Array) -> Array:
+        return packing.unpack(x, vectors.copy(base), frame)
+
+    return Start(N, M, residual, x, on_grid, frame.unit, goal is not None and plan.clustered)
 
 
 def kept_accuracy(plan: GridPlan, end: Start, goal: Goal) -> bool:

@@ -332,6 +332,7 @@ def _aim(goal: Goal, choice: Choice, method: str, start: Start) -> Goal:
 
     return Goal(
         *(goal.tol, goal.span, goal.unit * choice.condition, choice.clustered, choice.least),
+        polished=start.polished,
         weakest=choice.weakest,
         conjugate=M is None and method in ("cg", "cgls", "lsqr"),
         jitter=measured if choice.condition == 1 and not choice.clustered else None,
