@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import opsolve as ops
+from opsolve.kernels import threads
+from opsolve.preconditioners.multigrid import matrix
 from tests import cases
 
 IMAGE = cases.photograph((700, 800))
@@ -53,6 +56,19 @@ def test_sweeps_meet_between_any_number_of_threads(shape):
         fills.append(ops.inpaint(image, missing, tol=1e-2))
     assert_array_equal(fills[0], fills[1])
     assert_array_equal(fills[0], fills[2])
+
+
+def test_a_late_first_thread_changes_nothing(monkeypatch):
+    def backwards(kernel, count, cost, *arguments):
+        for ends in reversed(list(pairwise(threads.split(count, cost)))):
+            kernel(*ends, *arguments)
+
+    expected = fill()
+    monkeypatch.setattr(matrix, "parallel", backwards)
+    monkeypatch.setattr(
+        matrix.GridMatrix, "vector", lambda self: np.full(self.shape[0], np.nan, self.dtype)
+    )
+    assert_array_equal(fill(), expected)
 
 
 def test_threads_share_an_inpainter():

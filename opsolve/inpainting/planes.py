@@ -84,7 +84,7 @@ class Plane:
         is_ready = dtype == np.float64 and out is None
         if exact and not is_ready and (gaps := known.size - np.count_nonzero(known)) < x.size / 2:
             out = self.original.copy() if out is None else out
-            cells, values = pixels.unknown(x, known, gaps)
+            cells, values = pixels.unknown(x, known, int(gaps))
             pixels.put(out, cells, pixels.restore(values, dtype, nodata))
         else:
             restored = pixels.restore(x, dtype, nodata)

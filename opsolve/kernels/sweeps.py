@@ -101,7 +101,7 @@ def sweep(
 
     Each sweep follows `lag` groups of slots behind the last, so memory is read once for all.
     At an end of the range that is inside the grid, each stops `lean` groups short of the last.
-    `words` has each group's `bits`.
+    `words` has each group's `bits`; `box` is the taps' reach if they fill a box, or else zero.
     """
 
     def kind(slot: int) -> Any:

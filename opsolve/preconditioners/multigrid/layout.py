@@ -87,9 +87,6 @@ class Layout:
         reach = max((abs(offset[-1]) for offset in listed), default=0)
         self.end = kernels.mark_chunks(active, adjacent, reach, self.slots)
         self.count = (self.end // GROUP + 1) * GROUP
-        is_box = reach <= 2 and listed == sorted(listed)
-        # The taps' reach along the last axis, if they fill every row of it in order.
-        self.box = reach * (is_box and len(listed) + 1 == len(rows) * (2 * reach + 1))
         self.size = self.count * LANES
         self.places = np.zeros((self.count, 2), np.int32)
         self.bits = np.zeros(self.count, np.uint16)
@@ -97,9 +94,11 @@ class Layout:
         cost = self.count * 4 * len(rows) // len(active)
         arrays = active, adjacent, self.slots, self.places, self.bits, self.links
         parallel(kernels.link_chunks, len(active), cost, *arrays)
-        self.words = self.bits.astype("<u2", copy=False).view("<u8").astype(np.uint64, copy=False)
-        self.runs = np.empty(self.count // GROUP, bool)
-        self.lag = kernels.find_runs(self.links, self.runs)
+        words = self.bits.astype("<u2", copy=False).view("<u8").astype(np.uint64, copy=False)
+        runs = np.empty(self.count // GROUP, bool)
+        self.lag = kernels.find_runs(self.links, runs)
+        is_box = listed == sorted(listed) and len(listed) + 1 == len(rows) * (2 * reach + 1)
+        self.groups = words, runs, reach * (is_box and reach <= 2)  # As the sweeps take them.
         self.margins = Margins(self, slabs)
         own = self.bits if slabs is None else active.reshape(shape[0], -1)[slabs.inner]
         self.cells = (slabs.team if slabs else team.ALONE).total(int(np.bitwise_count(own).sum()))

@@ -10,6 +10,7 @@ from opsolve.core.operator import Operator
 from opsolve.kernels import surveys, sweeps
 from opsolve.kernels.jit import Array
 from opsolve.kernels.lanes import GROUP, LANES
+from opsolve.kernels.layout import FIRST
 from opsolve.kernels.threads import parallel, split
 from opsolve.preconditioners.multigrid.couplings import Couplings
 from opsolve.preconditioners.multigrid.layout import Layout, Packing, by_parts
@@ -73,33 +74,24 @@ class GridMatrix(Operator, native=True):
     ) -> tuple[Array, Array]:
         """Run `kernels.sweeps.sweep`; return the last sweep's output, and its input."""
         layout, count = self.layout, len(stages)
-        groups, lag, cost = len(layout.runs), layout.lag, GROUP * self.cost * count
+        groups, lag, cost = layout.count // GROUP, layout.lag, GROUP * self.cost * count
         cuts = split(groups, cost)
         is_crowded = len(cuts) > 2 and cuts[1] < 3 * count * lag
         if count > 1 and (is_crowded or layout.slabs is not None):
             for stage in stages:
                 x, spare = self.sweep(stage[None], b, gain, scale, x, spare)
             return x, spare
-        rest = (
-            lag,
-            *self.arrays,
-            layout.words,
-            layout.runs,
-            layout.box,
-            stages,
-            b,
-            gain,
-            scale,
-            x,
-            spare,
-        )
-        parallel(sweeps.sweep, groups, cost, lag, *rest)
-        if count > 1 and len(cuts) > 2:
+        rest = lag, *self.arrays, *layout.groups, stages, b, gain, scale, x, spare
+        if count == 1 or len(cuts) == 2:
+            parallel(sweeps.sweep, groups, cost, lag, *rest)
+        else:
 
             def wedges(start: int, stop: int) -> None:
                 for cut in cuts[start + 1 : stop + 1]:  # What the threads left between them.
                     sweeps.sweep(cut, cut, -lag, *rest)
 
+            x[: FIRST * LANES] = spare[: FIRST * LANES] = 0  # Any thread may read these first.
+            parallel(sweeps.sweep, groups, cost, lag, *rest)
             parallel(wedges, len(cuts) - 2, cost * count * lag)
         return (layout.margins.share(spare), x) if count % 2 else (x, spare)
 
