@@ -253,6 +253,7 @@ def test_noiseless_data_are_fitted(name):
 @pytest.mark.parametrize("size", [8, 48])
 @pytest.mark.parametrize("value", [0.0, 3.0])
 @pytest.mark.parametrize("word", ["auto", "gcv", "cv"])
+@pytest.mark.filterwarnings("error:.*fit the noise")
 def test_data_that_every_lam_fits(size, value, word):
     p = gallery.inpainting(size, known=0.5)
     result = ops.solve(p.A, np.full(p.A.out_shape, value), regularizer=p.regularizer, lam=word)

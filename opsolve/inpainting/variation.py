@@ -51,7 +51,8 @@ class Variation:
         # The duality gap: the dual's misalignment, plus its imbalance over the recent way of x.
         imbalance = dual - self._dual - weights * (slopes - before)
         gap = total - np.vdot(dual, slopes) + np.abs(imbalance * (slopes - self._anchor)).sum()
-        self.error = float(gap / (total + 1e-9)) if self._count > 4 else math.inf
+        total += 1e-9 * (lengths.size + 1)  # The optimum may be zero; each cell adds rounding.
+        self.error = float(gap / total) if self._count > 4 else math.inf
         self._dual = dual
         self._rest[:, self._cells] = self._roots * (self._split - slopes) - dual / self._roots
         return self._G, self._rest.ravel()

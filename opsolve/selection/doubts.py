@@ -19,6 +19,7 @@ _MOST_FOR_STEPS = 500  # Modes up to which a factorisation costs about as much a
 _ILL = 1e3  # Unless the turning points span this much, noise cannot grow far.
 _EXCESS = 3
 _LUCK = 30  # Variances of the noise that a few modes can hold by chance.
+_EXACT = 1e-10  # If every value fits this well, the curve shows only the solves' errors.
 _UNDERRATED, _LEVEL, _RISEN = 1.25, 1.03, 1.5
 
 
@@ -62,6 +63,8 @@ def _stands_on_noise(selection: Selection, scan: Scan) -> str:
     Where the last modes fitted are signal, giving up ten times as much fit smooths x far more.
     """
     m = scan.measures(selection.value)
+    if m.residual.max() <= _EXACT * sum(squares(subject.b) for subject in scan.subjects):
+        return ""
     order = np.argsort(m.residual)
     residual, roughness = m.residual[order], m.roughness[order]
     at = int(np.flatnonzero(m.values[order] == selection.value)[0])
