@@ -25,7 +25,6 @@ _SMALL_BYTES = 1 << 16
 _HUGE_BYTES = 1 << 28  # Beyond this, idle buffers would decide whether a problem fits in memory.
 _SHARED_COPY = 1 << 20  # Shorter copies are done before a second thread wakes.
 _CACHE_LINE, _HUGE_PAGE = 64, 1 << 21
-_FLOAT = np.dtype(float)
 _TILE = 256  # Columns' factors are repeated to about this length, so that loops vectorise.
 _buffers: ContextVar[dict[int, list[list[Any]]] | None] = ContextVar("buffers", default=None)
 
@@ -107,7 +106,7 @@ def reals(x: Array) -> Array:
 
 def _short(x: Array, y: Array) -> bool:
     """Whether these are plain vectors on which calls cost more than arithmetic."""
-    return y.ndim == 1 and x.dtype is y.dtype is _FLOAT and len(y) <= kernels.BLOCK
+    return y.ndim == 1 and x.dtype is y.dtype and y.dtype.kind == "f" and len(y) <= kernels.BLOCK
 
 
 def _tile(y: Array) -> tuple[int, int, int]:

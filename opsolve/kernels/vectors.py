@@ -40,7 +40,7 @@ def short_dot(x: Array, y: Array) -> float:
     """The sum of x y, with no array for the result."""
     total = 0.0
     for i in range(x.size):
-        total += x[i] * y[i]
+        total += np.float64(x[i]) * np.float64(y[i])
     return total
 
 

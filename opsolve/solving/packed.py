@@ -35,7 +35,7 @@ def start(
     frame = _frame(plan, data, centre, goal) if goal and x0 is None else PLAIN_FRAME
     if frame is not PLAIN_FRAME:
         M, N = chart.multigrid.cycle, chart.multigrid.cycle.matrix
-        penalty = GridMatrix(N.layout, N.kinds, N.table, None)
+        penalty = GridMatrix(N.layout, N.kinds, N.table, None) if N.mass.size else N
     if objective.exact and x0 is None and plan.unreached is plan.setup.pinned is None:
         base, x = values, packing.pack(values, centre, frame)
     else:

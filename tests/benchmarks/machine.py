@@ -5,7 +5,7 @@ python -m tests.benchmarks.machine [bandwidth] [threads] [memory]
 
 import resource
 import sys
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -29,37 +29,48 @@ def fill(image, missing):
     return ops.inpaint(image, missing, regularizer="biharmonic", tol=1e-3)
 
 
+@cache
+def streams():
+    return np.ones((2, 40_000_000))
+
+
 def triad():
     """Bytes a second of y = a x + y, on vectors far larger than the caches."""
-    x, y = np.ones((2, 40_000_000))
-    return 3 * x.nbytes / harness.best_time(lambda: vectors.axpby(0.5, x, 1, y), 0.5)[0]
+    x, y = streams()
+    return 3 * x.nbytes / harness.best_time(lambda: vectors.axpby(0.5, x, 1, y), 0.2)[0]
+
+
+def passes(chart):
+    """Each pass on the finest level, and the bytes that it stands for."""
+    level = chart.multigrid.cycle.levels[0]
+    matrix, exact, transfer = level.matrix, chart.matrix, level.transfer
+    x, b, out = (vectors.copy(level.gain) for _ in range(3))
+    u, v, coarse = vectors.copy(x, float), vectors.copy(x, float), transfer.restrict(x)
+    size = x.nbytes
+    index = matrix.layout.links.nbytes + matrix.kinds.nbytes + matrix.layout.bits.nbytes
+    once, thrice = (np.array([(SMOOTH, 1.0)] * count) for count in (1, 3))
+    product, terms = np.array([(RESIDUAL, -1.0)]), (b, level.gain, b[:0], x, out)
+    yield "three smoothings, fused", partial(matrix.sweep, thrice, *terms), 3 * (4 * size + index)
+    yield "one smoothing", partial(matrix.sweep, once, *terms), 4 * size + index
+    yield "product", partial(matrix.sweep, product, *[b[:0]] * 3, x, out), 2 * size + index
+    yield "product, float64", partial(exact.sweep, product, *[u[:0]] * 3, u, v), 4 * size + index
+    yield "restriction", partial(transfer.restrict, x), size + coarse.nbytes
+    yield "prolongation", partial(transfer.prolong, coarse, b[:0], x), 2 * size + coarse.nbytes
 
 
 @vectors.scratch()
 def bandwidth():
-    peak, missing = triad(), sparse_scene(5000)[1]
-    print(f"Streaming: {peak / 1e9:.1f} GB/s\n")
-    harness.header("Pass on the finest level, 25 megapixels", "GB/s", "Of streaming")
-    for name, make in (("harmonic", ops.Gradient), ("biharmonic", ops.Laplacian)):
-        (chart,) = Problem(ops.Mask(~missing), make(missing.shape), 0).grid.setup.equations.charts
-        level = chart.multigrid.cycle.levels[0]
-        matrix, exact = level.matrix, chart.matrix
-        x, b, out = (vectors.copy(level.gain) for _ in range(3))
-        u, v = (vectors.copy(x, float) for _ in range(2))
-        index = matrix.layout.links.nbytes + matrix.kinds.nbytes + matrix.layout.bits.nbytes
-        transfer, low = level.transfer, level.transfer.restrict(x)
-        once, thrice = (np.array([(SMOOTH, 1.0)] * count) for count in (1, 3))
-        product, terms = np.array([(RESIDUAL, -1.0)]), (b, level.gain, b[:0], x, out)
-        for what, call, moved in (
-            ("smoothing", partial(matrix.sweep, once, *terms), 4 * x.nbytes),
-            ("smoothing, thrice", partial(matrix.sweep, thrice, *terms), 12 * x.nbytes + 2 * index),
-            ("product", partial(matrix.sweep, product, *[b[:0]] * 3, x, out), 2 * x.nbytes),
-            ("product, float64", partial(exact.sweep, product, *[u[:0]] * 3, u, v), 2 * u.nbytes),
-            ("restriction", partial(transfer.restrict, x), 1.25 * x.nbytes - index),
-            ("prolongation", partial(transfer.prolong, low, b[:0], x), 2.25 * x.nbytes - index),
-        ):
-            rate = (moved + index) / harness.best_time(call, 0.3)[0]
-            harness.row(f"{name} {what}", f"{rate / 1e9:.1f}", f"{rate / peak:.0%}")
+    known, columns = ~sparse_scene(5000)[1], []
+    for make in ops.Gradient, ops.Laplacian:
+        (chart,) = Problem(ops.Mask(known), make(known.shape), 0).grid.setup.equations.charts
+        columns.append({})
+        for what, call, moved in passes(chart):
+            # A shared machine's bandwidth drifts, so it is measured beside each pass.
+            rate, peak = moved / harness.best_time(call, 0.3)[0], triad()
+            columns[-1][what] = f"{rate / 1e9:.0f} of {peak / 1e9:.0f} ({rate / peak:.0%})"
+    harness.header("GB/s on the finest level, 25 megapixels", "harmonic", "biharmonic")
+    for what in columns[0]:
+        harness.row(what, *(column[what] for column in columns))
 
 
 def threads():
