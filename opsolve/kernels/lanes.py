@@ -185,10 +185,11 @@ def magnitude(typing: Any, value: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def shifted(typing: Any, a: Any, b: Any, first: Any) -> Any:
-    """Return 16 lanes of a followed by b, from the constant `first` on."""
+    """Return the lanes that begin a constant `first` cells after a's, where b's begin 16 after."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        order = range(first.literal_value, first.literal_value + LANES)
+        cells = range(first.literal_value, first.literal_value + a.count)
+        order = [cell if cell < a.count else a.count + cell - LANES for cell in cells]
         return _shuffle(builder, arguments[0], arguments[1], order)
 
     return a(a, b, first), build

@@ -54,24 +54,27 @@ def _tap_sum(
 
 
 @inline
-def _box_sum(links: Array, box: int, table: Array, row: int, x: Array, slot: int) -> Any:
-    """Where taps fill a box, three loads serve each of its rows."""
-    centre, far = load(x, slot * LANES), (box - 1) * LANES
-    t0 = t1 = t2 = zeros(x)
-    for line in range(np.uintp(links.shape[1])):
-        at = np.int64(links[np.uintp(slot), line]) * LANES
-        left, middle, right = load(x, at - LANES), load(x, at), load(x, at + LANES)
-        if far:
-            t0 = t0 + load(table, row) * (shifted(left, middle, 14) - centre)
-            row += LANES
-        t1 = t1 + load(table, row) * (shifted(left, middle, 15) - centre)
-        if 2 * np.int64(line) + 1 != links.shape[1]:
-            row += LANES
-            t2 = t2 + load(table, row) * (middle - centre)
-        t0 = t0 + load(table, row + LANES) * (shifted(middle, right, 1) - centre)
-        if far:
-            t1 = t1 + load(table, row + 2 * LANES) * (shifted(middle, right, 2) - centre)
-        row += 2 * LANES + far
+def _row_sum(
+    read: Kernel, links: Array, reaches: Array, table: Array, row: int, x: Array, slot: int
+) -> Any:
+    """As `_tap_sum`, where taps fill each row to its reach. Shuffles beat unaligned loads."""
+    centre = read(x, slot * LANES)
+    t0 = t1 = t2 = blend(0, centre, 0.0)
+    for line in range(np.uintp(len(reaches))):
+        at, reach = np.int64(links[np.uintp(slot), line]) * LANES, reaches[line]
+        middle = read(x, at)
+        if reach == 0:
+            t2, row = t2 + (middle - centre) * load(table, row), row + LANES
+            continue
+        left, right = read(x, at - LANES), read(x, at + LANES)
+        if reach == 2:
+            t0, row = t0 + (shifted(left, middle, 14) - centre) * load(table, row), row + LANES
+        t1, row = t1 + (shifted(left, middle, 15) - centre) * load(table, row), row + LANES
+        if line != np.uintp(len(reaches) // 2):
+            t2, row = t2 + (middle - centre) * load(table, row), row + LANES
+        t0, row = t0 + (shifted(middle, right, 1) - centre) * load(table, row), row + LANES
+        if reach == 2:
+            t1, row = t1 + (shifted(middle, right, 2) - centre) * load(table, row), row + LANES
     return t0 + t1 + t2
 
 
@@ -89,7 +92,7 @@ def sweep(
     mass: Array,
     words: Array,
     runs: Array,
-    box: int,
+    reaches: Array,
     stages: Array,
     b: Array,
     gain: Array,
@@ -101,7 +104,7 @@ def sweep(
 
     Each sweep follows `lag` groups of slots behind the last, so memory is read once for all.
     At an end of the range that is inside the grid, each stops `lean` groups short of the last.
-    `words` has each group's `bits`; `box` is the taps' reach if they fill a box, or else zero.
+    `words` has each group's `bits`; `reaches` has each row's, if `_row_sum` applies.
     """
 
     def kind(slot: int) -> Any:
@@ -137,17 +140,20 @@ def sweep(
                 )
                 if is_run:  # Its chunks share each tap's address and coefficients.
                     row = kind(slot) * width
-                    total = _tap_sum(load_group, links, taps, table, row, source, slot)
+                    if reaches.size:
+                        total = _row_sum(load_group, links, reaches, table, row, source, slot)
+                    else:
+                        total = _tap_sum(load_group, links, taps, table, row, source, slot)
                 else:
                     for one in range(slot, slot + GROUP):
                         if bits[np.uintp(one)] == 0:
                             continue
                         row = kind(one) * width
-                        if box:
+                        if reaches.size:
                             for _ in range(share):
                                 prefetch(table, coming)
                                 coming += GROUP * LANES
-                            part = _box_sum(links, box, table, row, source, one)
+                            part = _row_sum(load, links, reaches, table, row, source, one)
                         else:
                             part = _tap_sum(load, links, taps, table, row, source, one)
                         store(target, one * LANES, part)

@@ -97,8 +97,11 @@ class Layout:
         words = self.bits.astype("<u2", copy=False).view("<u8").astype(np.uint64, copy=False)
         runs = np.empty(self.count // GROUP, bool)
         self.lag = kernels.find_runs(self.links, runs)
-        is_box = listed == sorted(listed) and len(listed) + 1 == len(rows) * (2 * reach + 1)
-        self.groups = words, runs, reach * (is_box and reach <= 2)  # As the sweeps take them.
+        reaches = {tuple(offset[:-1]): offset[-1] for offset in listed}
+        full = [[*row, k] for row, far in reaches.items() for k in range(-far, far + 1)]
+        is_full = reach <= 2 and list(reaches) == rows and listed == list(filter(any, full))
+        is_full = is_full and len(listed) > 2 * len(shape)  # A cross has too few shifts to gain.
+        self.groups = words, runs, np.array(list(reaches.values()) * is_full, np.int64)
         self.margins = Margins(self, slabs)
         own = self.bits if slabs is None else active.reshape(shape[0], -1)[slabs.inner]
         self.cells = (slabs.team if slabs else team.ALONE).total(int(np.bitwise_count(own).sum()))
