@@ -112,6 +112,19 @@ def test_bounds_are_a_constraint_and_not_a_clip(name, kind):
     assert filled.min() >= 0 and filled.max() <= 1
 
 
+@pytest.mark.parametrize("distance", [1, 2, 3])
+def test_a_bound_in_one_gap_reaches_the_gaps_coupled_to_it(distance):
+    image, missing = cases.photograph((30, 44)), np.zeros((30, 44), bool)
+    missing[5:10, 5:10] = missing[5:10, 9 + distance : 16] = missing[15:28, 20:40] = True
+    low = np.where(missing, -9.0, image)
+    low[7, 9] = 2
+    G = ops.Laplacian(image.shape).todense()
+    rest = -G @ (image * ~missing).ravel()
+    exact = scipy.optimize.lsq_linear(G[:, missing.ravel()], rest, (low[missing], np.inf), "bvls").x
+    filled = ops.inpaint(image, missing, regularizer="biharmonic", bounds=(low, None))
+    assert_allclose(filled[missing], exact, atol=1e-5)
+
+
 def test_bounds_for_each_channel_or_pixel_in_whole_numbers():
     image = np.zeros((12, 14, 2), np.uint8) + np.uint8([100, 20])
     missing, floor = np.zeros((12, 14), bool), np.zeros((12, 14))

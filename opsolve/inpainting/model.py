@@ -216,7 +216,7 @@ class Model:
             bounds = Bounds(low, high)
         if self._name == "tv":
             assert G is not None
-            cells = slice(None) if lam else np.flatnonzero(domain.grown(~plane.fixed, 1))
+            cells = np.arange(G.shape[1]) if lam else np.flatnonzero(domain.grown(~plane.fixed, 1))
             penalty = partial(variation.Variation, G, cells)
             if bounds is not None and low.max() <= plane.low <= plane.high <= high.min():
                 bounds = None  # An optimum lies within the known values' range.

@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from opsolve.core import vectors
 from opsolve.core.checks import Shape, as_numbers, broadcast
+from opsolve.kernels import convex as kernels
 from opsolve.kernels.jit import Array
 
 
@@ -81,55 +83,63 @@ class Barrier:
         self.start = np.where(free, np.clip(x, low + margin, high - margin), x)
         lower, upper = (np.flatnonzero(free & np.isfinite(side)) for side in bounds)
         self._cells = np.concatenate([lower, upper])
-        self._signs = np.repeat([1.0, -1.0], [len(lower), len(upper)])
+        self._signs = np.repeat(np.array([1, -1], np.int8), [len(lower), len(upper)])
         edges = np.concatenate([bounds.low.flat[lower], bounds.high.flat[upper]])
         distances = self._signs * (self.start.flat[self._cells] - edges)
-        self._slacks = np.maximum(distances + room.flat[self._cells], margin.flat[self._cells])
+        slacks = np.maximum(distances + room.flat[self._cells], margin.flat[self._cells])
         # The start's excess over the free minimum bounds the duality gap.
         self._first = max(energy(self.start - x) / len(self._cells), 1e-100)
-        self._duals = self._first / self._slacks
-        self._closing = np.zeros(len(self._cells), bool)
+        self._state = np.stack([slacks, self._first / slacks])
+        self._slacks, self._duals = self._state
+        self._moves, self._length = np.zeros(self._state.shape), 0.0
 
-    def _gathered(self, values: Array) -> Array:
-        return np.bincount(self._cells, values, int(np.prod(self._shape))).reshape(self._shape)
+    def _per_slack(self, values: Array, signs: Array) -> Array:
+        out = vectors.zeros(self._shape, float)
+        kernels.per_slack(self._cells, signs, values, self._slacks, out.ravel())
+        return out
 
     @property
     def damping(self) -> Array:
         """The weight that holds each cell where it is."""
-        return self._gathered(self._duals / self._slacks)
+        return self._per_slack(self._duals, self._signs[:0])
 
     @property
     def gap(self) -> float:
         """The duality gap, as a share of the first."""
-        return float(self._slacks @ self._duals) / len(self._slacks) / self._first
+        return vectors.dot(self._slacks, self._duals) / len(self._slacks) / self._first
 
-    def direction(self, solve: Callable[[Array], Array], pace: float) -> tuple[Array, float]:
-        """A change of x, and how much of it stays inside. The gap shrinks by `pace` at most."""
-        slacks, duals = self._slacks, self._duals
-        gap = float(slacks @ duals)
-        _, length = self._aim(solve, np.zeros(len(slacks)))
-        ds, dz = self._changes
-        shrink = (float((slacks + length * ds) @ (duals + length * dz)) / gap) ** 3
-        target = max(min(max(shrink, pace), 1) * gap / len(slacks), 1e-30 * self._first)
-        return self._aim(solve, target - length * ds * dz)
+    def direction(
+        self, solve: Callable, tols: tuple[float, float], pace: float
+    ) -> tuple[Array, float]:
+        """A change of x, and how much of it stays inside. The gap shrinks by `pace` at most.
 
-    def _aim(self, solve: Callable[[Array], Array], products: Array) -> tuple[Array, float]:
-        """Newton's step towards these products of slack and multiplier."""
-        slacks, duals = self._slacks, self._duals
-        change = solve(self._gathered(self._signs * products / slacks))
-        ds = self._signs * change.ravel()[self._cells]
-        self._changes = ds, dz = ds, (products - duals * ds) / slacks - duals
-        return change, 0.995 / max(0.995, -(ds / slacks).min(), -(dz / duals).min())
+        `solve(force, tol)` is called for the predictor and the corrector, with their `tols`.
+        """
+        gap = vectors.dot(self._slacks, self._duals)
+        length, gain = self._aim(solve(None, tols[0]), np.empty(0))
+        shrink = min(max((1 + gain / gap) ** 3, pace), 1)
+        products = np.multiply(*self._moves)
+        products *= -length
+        products += max(shrink * gap / len(products), 1e-30 * self._first)
+        change = solve(self._per_slack(products, self._signs), tols[1])
+        return change, self._aim(change, products)[0]
+
+    def _aim(self, change: Array, products: Array) -> tuple[float, float]:
+        """Step towards these products of slack and multiplier: how far, and the gap's change."""
+        arrays = self._cells, self._signs, self._state, products, change.ravel(), self._moves
+        fall, linear, square = kernels.newton(*arrays)
+        length = 0.995 / max(0.995, fall)
+        return length, length * (linear + length * square)
 
     def advance(self, length: float) -> None:
         """Go that far along the last direction."""
-        ds, dz = self._changes
-        self._closing = ds / self._slacks < dz / self._duals + 0.25
-        self._slacks, self._duals = self._slacks + length * ds, self._duals + length * dz
+        self._length = length
+        vectors.axpby(length, self._moves.ravel(), 1, self._state.ravel())
 
     def snap(self, x: Array, bounds: Bounds, reach: float) -> None:
         """Put on their bound the cells that are closing in on one, and are within reach."""
-        near = self._closing & (self._slacks <= reach)
+        ds, dz = self._moves / (self._state - self._length * self._moves)
+        near = (ds < dz + 0.25) & (self._slacks <= reach) & (self._length > 0)
         for sign, side in zip((1, -1), bounds, strict=True):
             cells = self._cells[near & (self._signs == sign)]
             x.flat[cells] = side.flat[cells]

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -62,6 +61,8 @@ def convex_rounds(
     changing = loss is not None or penalty is not None
     if not changing and (bounds is None or not bounds.exceeded(first.x)):
         yield Round([first], 0.0)
+    if not changing and bounds is not None:
+        problem, data = _narrowed(problem, first.x, bounds) or (problem, data)
     run, error = _Run(problem, data, first, tol, span, bounds, loss, penalty), 0.0
     while True:
         if changing or run.barrier:
@@ -70,6 +71,28 @@ def convex_rounds(
         if error <= tol and run.barrier is None and run.confine():
             error = math.inf
         yield run.report(error)
+
+
+def _narrowed(problem: Problem, x: Array, bounds: Bounds) -> tuple[Problem, Array] | None:
+    """An interpolation and its data, for just the gaps in which x breaks the bounds."""
+    objective, grid = problem.objective, problem.grid
+    if not (objective.exact and grid and grid.setup.pinned is grid.unreached is None):
+        return None
+    equations = grid.setup.equations
+    if equations.terms.seams:
+        return None
+    from scipy import ndimage
+
+    # Boxes as wide as the stencil's reach touch wherever two cells could be coupled.
+    reach = np.abs(equations.terms.offsets).max(axis=0, initial=1)
+    boxes = ndimage.maximum_filter(equations.active, reach, mode="constant")
+    labels, count = ndimage.label(boxes, np.ones((3,) * x.ndim))
+    broken = np.zeros(count + 1, bool)
+    broken[labels[(x < bounds.low) | (x > bounds.high)]] = True
+    left = broken[labels] & equations.active
+    if np.count_nonzero(left) > 0.8 * np.count_nonzero(equations.active):
+        return None
+    return Problem(Mask(~left), objective.G, 0.0, None, objective.prior), x
 
 
 class _Run:
@@ -136,13 +159,15 @@ class _Run:
         base, x, barrier = self.base, self.x, self.barrier
         residual, limit = self._reweigh(), 1.0
         damping = None if barrier is None else barrier.damping
-        correction = Correction(self.problem, damping, self.careful)
+        correction = Correction(self.problem, residual, damping, self.careful)
         if barrier is None:
-            change = correction.solve(residual, None, 0.3 if self.penalty else 1e-2)
+            loose = 1 if correction.easy else 0.3
+            change = correction.solve(None, loose if self.penalty else 1e-2)
         else:
             # The other terms must keep up, or x would stick to the wrong bounds.
             pace = 0.9 if self.penalty else 0.2 if self.rows else 1e-3
-            change, limit = barrier.direction(partial(correction.solve, residual, tol=1e-2), pace)
+            tols = (1, 0.3) if correction.easy else (1e-2, 1e-2)
+            change, limit = barrier.direction(correction.solve, tols, pace)
         length = limit
         if self.rows is not None:
             G, flat = self.problem.objective.G, change.ravel()

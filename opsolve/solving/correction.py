@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
@@ -23,10 +24,14 @@ class Correction:
     """Minimises `|B d - residual|^2 + sum damping d^2 - 2 <force, d>` for a problem's B.
 
     Unless it is `careful`, a large damped problem without multigrid is solved in haste: CG then
-    stops before it could have found a direction that B barely sees.
+    stops before it could have found a direction that B barely sees. It is `easy` if one multigrid
+    cycle already gives most of the answer.
     """
 
-    def __init__(self, problem: Problem, damping: Array | None, careful: bool) -> None:
+    def __init__(
+        self, problem: Problem, residual: Array, damping: Array | None, careful: bool
+    ) -> None:
+        self._residual, self.easy = residual, False
         self._B, grid = problem.objective.B, problem.grid if damping is None else problem.any_grid
         self._system: tuple[Operator, Operator, Callable, Callable] | None = None
         self.hasty, self._weakest = False, grid.weakest if grid else np.inf
@@ -55,6 +60,7 @@ class Correction:
                 vars(chart).pop(stale, None)
         if grid._tied is None:
             self._system = chart.matrix, chart.multigrid, packing.forward, packing.adjoint
+            self.easy = bool(problem.objective.picks) and grid.clustered and grid.weakest > 0.05
             return
         # The chart holds softened data, so it can only precondition.
         N, M = self._B.H @ self._B, grid.preconditioner
@@ -65,25 +71,30 @@ class Correction:
     def _on_whole_grids(self, N: Operator, M: Operator) -> None:
         self._system = N, M, np.ravel, lambda v: v.reshape(N.in_shape)
 
-    def solve(self, residual: Array, force: Array | None, tol: float) -> Array:
-        """The change d, to a relative error of about tol."""
+    @cached_property
+    def _pull(self) -> Array:
+        assert self._system is not None
+        pull = self._B._apply_flat(self._residual, adjoint=True)
+        return self._system[2](pull.reshape(self._B.in_shape))
+
+    def solve(self, force: Array | None, tol: float) -> Array:
+        """The change d, to a relative error of about tol. If it is `easy`, 1 means one cycle."""
         if self._system is None:
-            if force is not None:
-                residual = np.concatenate([residual, vectors.ratio(force, self._roots).ravel()])
+            residual = self._residual
+            if (roots := self._roots) is not None:
+                residual = np.append(
+                    residual, 0 * roots if force is None else vectors.ratio(force, roots)
+                )
             result = self._plain.solve(residual, tol, QUIET)
             self.reliable = result.error < 0.5
             return result.x
         N, M, pack, unpack = self._system
-        pull = self._B._apply_flat(residual, adjoint=True).reshape(self._B.in_shape)
-        pull = pack(pull if force is None else pull + force)
+        pull = self._pull.copy() if force is None else self._pull + pack(force)
+        if tol >= 1:
+            return unpack(M._apply_flat(pull))
         d = vectors.zeros(pull.shape, pull.dtype)
-        outcome = driver.drive(
-            lambda live: methods.cg(N, pull, M, d, live),
-            d,
-            Goal(tol, clustered=True, weakest=self._weakest),
-            QUIET,
-            d.copy,
-        )
+        goal = Goal(tol, clustered=True, weakest=self._weakest, polished=self.easy)
+        outcome = driver.drive(lambda live: methods.cg(N, pull, M, d, live), d, goal, QUIET, d.copy)
         self.reliable = outcome.error < 0.5
         return unpack(d)
 
