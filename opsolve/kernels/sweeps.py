@@ -22,7 +22,6 @@ from opsolve.kernels.lanes import (
     shifted,
     store,
     stream,
-    zeros,
 )
 
 # What a sweep writes: step gain b; x + step gain (b - A x); and step scale (b - A x).
@@ -33,7 +32,7 @@ _BLOCK = 16  # Groups that one sweep takes before the next has its turn.
 
 
 @inline
-def neighbour(links: Array, taps: Array, slot: int, tap: int) -> int:
+def neighbour(links: Array, taps: Array, slot: int, tap: Any) -> int:
     """Where the cells that a tap reads begin."""
     return np.int64(links[np.uintp(slot), np.uintp(taps[tap, 0])]) * LANES + taps[tap, 1]
 
@@ -47,9 +46,8 @@ def _tap_sum(
     even = odd = blend(0, centre, 0.0)
     for tap in range(np.uintp(0), np.uintp(len(taps)), np.uintp(2)):  # They come in opposite pairs.
         even = even + (read(x, neighbour(links, taps, slot, tap)) - centre) * load(table, row)
-        tap, row = tap + np.uintp(1), row + LANES
-        odd = odd + (read(x, neighbour(links, taps, slot, tap)) - centre) * load(table, row)
-        row += LANES
+        cells = read(x, neighbour(links, taps, slot, tap + np.uintp(1)))
+        odd, row = odd + (cells - centre) * load(table, row + LANES), row + 2 * LANES
     return even + odd
 
 

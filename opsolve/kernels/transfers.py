@@ -107,7 +107,7 @@ def prolong(
     for slot in range(np.uintp(start), np.uintp(stop)):
         if bits[slot] == 0:
             continue
-        here, row, column = np.int64(slot) * LANES, places[slot, 0], places[slot, 1]
+        here, row, column = np.int64(slot) * LANES, int(places[slot, 0]), places[slot, 1]
         first = (column >> 1 if across.size else column) + 1
         if row != latest[0] or first != latest[1]:  # Two chunks have the same parents.
             a = b = zeros(out)
@@ -117,7 +117,7 @@ def prolong(
                     left = np.int64(coarse_slots[parent, np.uintp(first)]) * LANES
                     right = np.int64(coarse_slots[parent, np.uintp(first + 1)]) * LANES
                     a, b = a + down[k] * load(coarse, left), b + down[k] * load(coarse, right)
-            even, latest = a, (np.int64(row), first)
+            even, latest = a, (row, first)
             if across.size:
                 b = shifted(a, b, 1)
                 even, odd = across[2] * a + across[0] * b, across[3] * a + across[1] * b
