@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 import pytest
+import scipy.ndimage
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -51,6 +52,19 @@ def test_a_fill_that_overshoots_is_within_tol_in_either_precision(known, tol):
     filled = ops.inpaint(image, missing, regularizer="thin-plate", tol=tol)
     assert np.abs(exact).max() > 5
     assert np.abs(filled - 1e4 - exact).max() <= tol
+
+
+@pytest.mark.parametrize("lam", [0, 1e-8, 5e-6, 1e-3])
+@pytest.mark.parametrize("shape", [(150, 170), (12, 900), (3000,)])
+@pytest.mark.parametrize("name", ["harmonic", "thin-plate"])
+def test_rough_data_are_within_every_tol(name, shape, lam):
+    rng = np.random.default_rng(1)
+    missing = scipy.ndimage.gaussian_filter(rng.standard_normal(shape), 5) > 0
+    image = (rng.random(shape) > 0.5).astype(float)
+    exact = cases.direct_fill(image, missing, cases.energy(name, shape), lam)
+    for tol in np.geomspace(1e-6, 0.1, 11):
+        filled = ops.inpaint(image, missing, regularizer=name, lam=lam, tol=tol)
+        assert np.abs(filled - exact).max() <= tol
 
 
 @pytest.mark.parametrize("lam", [0, 0.1])

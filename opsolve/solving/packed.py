@@ -24,7 +24,11 @@ def start(
     goal: Goal | None = None,
     preconditioner: Operator | None = None,
 ) -> Start | None:
-    """A start on packed vectors, if they are exact. Only a `goal` can allow float32."""
+    """A start on packed vectors, if they are exact.
+
+    A `goal` frees the solve from the textbook: it may run in float32, begin with a guess from the
+    coarse levels, and end by adding its last correction.
+    """
     objective = plan.objective
     if not plan.fusable or data.dtype != float or data.shape != objective.A.out_shape:
         return None
@@ -49,12 +53,16 @@ def start(
         push = G._apply(G._apply(objective.prior), adjoint=True).real
         push = (objective.lam or 1) * packing.pack(push)
         pull = pull + push if pull.size else push
-    residual, x = map(packing.layout.margins.clear, (penalty.residual(x, pull), x))
+    residual, is_free = penalty.residual(x, pull), goal is not None and plan.clustered
+    if is_free and x0 is None and chart.multigrid.guesses:
+        guess = (chart.multigrid if frame is PLAIN_FRAME else chart.multigrid.cycle).guess(residual)
+        residual, x = N.residual(guess, residual), vectors.axpby(1, guess, 1, x)
+    residual, x = map(packing.layout.margins.clear, (residual, x))
 
     def on_grid(x: Array) -> Array:
         return packing.unpack(x, vectors.copy(base), frame)
 
-    return Start(N, M, residual, x, on_grid, frame.unit, goal is not None and plan.clustered)
+    return Start(N, M, residual, x, on_grid, frame.unit, is_free)
 
 
 def kept_accuracy(plan: GridPlan, end: Start, goal: Goal) -> bool:

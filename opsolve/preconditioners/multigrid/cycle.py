@@ -1,7 +1,8 @@
 """The multigrid cycle, as an operator on packed vectors."""
 
 import math
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 
 import numpy as np
 
@@ -73,6 +74,17 @@ class Cycle(Operator, native=True):
     def adjoint(self, y: Array) -> Array:
         return self.forward(y)
 
+    def guess(self, b: Array, depth: int = 0) -> Array:
+        """A rough solution from the coarsest level up, for about a quarter of a cycle's work."""
+        level = self.levels[depth]
+        if level.transfer is None:
+            return self._cycle(depth, b)
+        x = vectors.zeros(b.shape, b.dtype)
+        level.transfer.prolong(self.guess(level.transfer.restrict(b), depth + 1), level.scale, x)
+        if depth > 1:
+            vectors.axpby(1, self._cycle(depth, level.matrix.residual(x, b)), 1, x)
+        return x
+
     def _shared(self, b: Array) -> Array:
         margins = self.matrix.layout.margins
         x = self._cycle(0, margins.share(b))
@@ -126,7 +138,7 @@ class Multigrid(Operator, native=True):
         tame = mass <= 1e14 * size and stiffness < 1e5
         *_, width, length = sorted((1, *matrix.layout.whole))
         single = _SINGLE_IF_FIXED if terms.data is None else _SINGLE_IF_WEIGHTED
-        single = single if 8 * width >= length else _SINGLE_IF_THIN
+        single = single if (is_wide := 8 * width >= length) else _SINGLE_IF_THIN
         for dtype, limit in ((np.float32, single * tame), (np.float64, math.inf)):
             finest = matrix.scaled(self.factor, dtype)
             weights = None if scale is None else vectors.copy(scale, dtype)
@@ -136,14 +148,22 @@ class Multigrid(Operator, native=True):
             if self.condition <= limit:
                 break
         self.cycle = Cycle(levels, self.condition, terms)
+        # Under weights a guess can be far worse than none. On a strip it hides the slowest errors
+        # from CG, which then stops too soon.
+        self.guesses = terms.data is None and is_wide and len(levels) > 2
 
     def forward(self, x: Array) -> Array:
-        return by_parts(self._precondition, x, 1)
+        return by_parts(partial(self._through, self.cycle.forward), x, 1)
 
     def adjoint(self, y: Array) -> Array:
         return self.forward(y)
 
-    def _precondition(self, r: Array) -> Array:
+    def guess(self, r: Array) -> Array:
+        """As `Cycle.guess`, in float64."""
+        return self._through(self.cycle.guess, r)
+
+    def _through(self, solver: Callable[[Array], Array], r: Array) -> Array:
+        """Apply one of the cycle's methods, in its precision and range."""
         unit = 2.0 ** math.frexp(vectors.largest(r))[1]
-        z = self.cycle.forward(vectors.scaled(1 / unit, r, self.cycle.dtype))
+        z = solver(vectors.scaled(1 / unit, r, self.cycle.dtype))
         return vectors.scaled(unit * self.factor, z, np.float64)
