@@ -78,6 +78,22 @@ def test_clean_data_of_a_rough_x_are_not_smoothed(penalty, size):
         assert np.linalg.norm(found - x) < 1.5 * np.linalg.norm(np.linalg.solve(A, data) - x)
 
 
+@pytest.mark.parametrize("noise", [0, 1e-6, 1e-2, 0.1])
+@pytest.mark.parametrize("kind", ["random", "diagonal"])
+def test_an_iteration_too_large_to_factorise_stops_near_its_best_step(kind, noise, monkeypatch):
+    monkeypatch.setattr("opsolve.selection.doubts._MOST_MODELLED", 0)
+    rng = np.random.default_rng(0)
+    A = ops.Diagonal(np.geomspace(1, 0.03, 5000))
+    A = ops.asoperator(rng.normal(0, 0.07, (200, 200))) if kind == "random" else A
+    x = rng.normal(size=A.in_shape)
+    data = A @ x + rng.normal(0, noise, A.out_shape)
+    found, best = (
+        np.linalg.norm(ops.solve(A, data, stop=rule).x - x) / np.linalg.norm(x)
+        for rule in ("auto", ops.Validation(ops.Identity(x.shape), x))
+    )
+    assert found < max(2 * best, 1e-3)
+
+
 def test_data_that_may_be_clean_or_noisy_ask_for_the_noise():
     rng, doubts = np.random.default_rng(0), 0
     for _ in range(12):

@@ -1,6 +1,8 @@
 """For G = I: one bidiagonalisation gives the norms and the trace for every lam."""
 
 import math
+from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
@@ -10,7 +12,7 @@ from opsolve.selection.modes import Modes, Reduced
 from opsolve.selection.subject import Subject
 from opsolve.solvers.methods import bidiagonalise
 
-_MOST_STEPS = 400
+_MOST_STEPS, _MOST_NODES = 400, 4000
 _EXCESS = 1e-6  # The share of itself by which the objective may exceed its minimum.
 
 
@@ -59,3 +61,24 @@ def _modes(betas: Array, alphas: Array) -> Modes:
     target = vectors.zeros((steps + 1, 1), float)
     target[0] = betas[0]
     return Modes.of(Reduced(matrix, target, 0.0), None)
+
+
+def quadratures(subject: Subject, probes: Array, steps: int) -> Iterator[tuple[Array, Array]]:
+    """Ever finer Gauss-Radau rules over A's squared singular values: nodes and energies.
+
+    Each has a row for each column of the data, and then one for each probe.
+    """
+    from scipy.linalg import eigh_tridiagonal
+
+    run = bidiagonalise(subject.fit, np.hstack([subject.b, probes]), None)
+    taken = [next(run)[:2]]
+    while len(taken) <= _MOST_NODES:
+        taken += (step[:2] for step in islice(run, min(steps, _MOST_NODES + 1 - len(taken))))
+        rules, steps = [], len(taken)
+        for betas, alphas in np.array(taken).transpose(2, 1, 0):
+            diagonal = np.append(alphas[:-1], 0) ** 2 + np.append(0, betas[1:]) ** 2
+            nodes, axes = eigh_tridiagonal(diagonal, alphas[:-1] * betas[1:])
+            nodes[0] = 0  # It holds what no step has fitted.
+            rules.append((nodes.clip(np.finfo(float).tiny), (betas[0] * axes[0]) ** 2))
+        nodes, energies = np.swapaxes(rules, 0, 1)
+        yield nodes, energies

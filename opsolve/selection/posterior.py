@@ -14,9 +14,11 @@ from collections.abc import Iterable
 import numpy as np
 
 from opsolve.kernels.jit import Array
+from opsolve.selection.krylov import quadratures
 from opsolve.selection.lams import LamScan
 from opsolve.selection.modes import Modes
 from opsolve.selection.scan import Measures
+from opsolve.selection.subject import Subject
 
 # At p = 1, G x would be white noise. With few data it is safer to assume a smoother x, though
 # not a much smoother one without evidence.
@@ -39,6 +41,41 @@ def _costs(misfits: Array, count: float, noise: float | None) -> tuple[Array, Ar
     misfits = np.maximum(misfits, _TINY)
     variances = misfits / count if noise is None else np.full(len(misfits), noise**2)
     return count * np.log(variances) + misfits / variances, variances
+
+
+def _likeliest(
+    data: tuple[Array, Array, float],
+    modes: tuple[Array, Array],
+    count: int,
+    mus: Array,
+    noise: float | None,
+) -> tuple[tuple[Array, Array], float]:
+    """The likeliest (mu, p) and its noise's variance, from two quadrature rules.
+
+    `data` has turning points, the energy at each and the rest; `modes` has nodes and their counts.
+    """
+    (turns, energies, rest), (nodes, counts), powers = data, modes, np.array(_POWERS_OF_MANY)
+    misfits = 1 / (1 + _ratios(turns, mus, powers)) @ energies + rest
+    costs, variances = _costs(misfits, count, noise)
+    k = int(np.argmin(costs + np.log1p(_ratios(nodes, mus, powers)) @ counts))
+    return (mus[[k % len(mus)]], powers[[k // len(mus)]]), float(variances[k])
+
+
+def best_residual(subject: Subject, probes: Array, steps: int) -> tuple[float, float, bool]:
+    """The squared residual of the likeliest x, the noise, and whether both have settled.
+
+    The quadrature rules start with so many nodes, and double.
+    """
+    count, columns, residual = subject.rows * subject.columns, subject.columns, np.inf
+    for nodes, weights in quadratures(subject, probes, steps):
+        turns, energies = nodes[:columns].ravel(), weights[:columns].ravel()
+        modes = nodes[columns:].ravel(), weights[columns:].ravel() * columns / probes.shape[1]
+        mus = nodes.max() * np.geomspace(1e-14, 1e2, 1 + 16 * _PER_DECADE)
+        model, variance = _likeliest((turns, energies, 0), modes, count, mus, None)
+        before, residual = residual, float((1 + _ratios(turns, *model)[0]) ** -2 @ energies)
+        if settled := residual > 0.7 * before or residual < 1e-18 * energies.sum():
+            break
+    return residual, variance**0.5, settled
 
 
 class Posterior:
@@ -94,16 +131,12 @@ class RidgePosterior:
     """
 
     def __init__(self, scan: LamScan, pilot: float, noise: float | None) -> None:
-        mus, powers = pilot * np.geomspace(1e-2, 1e4, 49), np.array(_POWERS_OF_MANY)
-        turns, energies, self._scan = *scan.spectrum(), scan
-        nodes, counts = scan.spectrum(of_probes=True)
+        self._scan, (nodes, counts) = scan, scan.spectrum(of_probes=True)
         rest = sum(modes.rest for family in scan.families for modes in family.data)
-        misfits = 1 / (1 + _ratios(turns, mus, powers)) @ energies + rest
-        costs, variances = _costs(misfits, scan.count, noise)
-        ratios = _ratios(nodes, mus, powers)
-        k = int(np.argmin(costs + np.log1p(ratios) @ counts))
-        self._model = mus[[k % len(mus)]], powers[[k // len(mus)]]
-        self._floor = variances[k] * (ratios[k] / (1 + ratios[k])) @ (counts / nodes)
+        data, mus = (*scan.spectrum(), rest), pilot * np.geomspace(1e-2, 1e4, 49)
+        self._model, variance = _likeliest(data, (nodes, counts), scan.count, mus, noise)
+        (ratios,) = _ratios(nodes, *self._model)
+        self._floor = variance * (ratios / (1 + ratios)) @ (counts / nodes)
 
     def __call__(self, measures: Measures) -> Array:
         turns, energies = self._scan.spectrum()
