@@ -417,3 +417,14 @@ def test_float32_map_coordinates_are_allowed_only_their_own_rounding():
     assert (ops.Interpolate(2, np.float32(extent), extent) @ [3, 5]).tolist() == [3, 5]
     with pytest.raises(ValueError, match="points must lie within"):
         ops.Interpolate(8, np.float32([6e6 + 9]), extent)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "c16"])
+@pytest.mark.parametrize("colours", [2, 3, 4])
+def test_many_interleaved_colours(colours, dtype):
+    x = np.random.default_rng(0).random((310, 230, colours)).astype(dtype)
+    shape, known = x.shape[:2], x[..., 0].real > 0.5
+    assert np.array_equal(ops.Flip(shape) @ x, x[::-1, ::-1])
+    assert np.array_equal(ops.Transpose(shape) @ x, x.swapaxes(0, 1))
+    holed = np.where(known[..., None], x, np.nan)
+    assert np.array_equal(ops.Mask(known) @ holed, x * known[..., None])

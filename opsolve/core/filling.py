@@ -76,5 +76,15 @@ def arranged(view: Array, shape: tuple[int, ...]) -> Array:
     if out.size < _FEW:
         out[...] = view
     else:
-        parallel(vectors.copy_rows, len(out), 2 * out[0].size, np.broadcast_to(view, shape), out)
+        copy = _copy_colours if len(shape) > 2 and shape[-1] <= 4 else vectors.copy_rows
+        parallel(copy, len(out), 2 * out[0].size, np.broadcast_to(view, shape), out)
     return out
+
+
+def _copy_colours(start: int, stop: int, x: Array, out: Array) -> None:
+    """One colour at a time, on rows that stay in cache: NumPy is slow on a short last axis."""
+    step = 1 + _FEW // out[0].size
+    for first in range(start, stop, step):
+        rows = slice(first, min(first + step, stop))
+        for colour in range(out.shape[-1]):
+            out[rows, ..., colour] = x[rows, ..., colour]

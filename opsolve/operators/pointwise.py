@@ -27,6 +27,7 @@ class Pointwise(Filling):
     _picks_entries = True
     _cycle: Array
     _runs: int
+    _repeated: dict[int, Array]
 
     def _fill(self, x: Array, out: Array, adjoint: bool, factor: float, add: bool) -> None:
         weights, runs, kind = self._cycle, self._runs, self._cycle.dtype.kind
@@ -34,6 +35,10 @@ class Pointwise(Filling):
             weights, inner = flat(weights.conj()) if adjoint else weights, x.size // runs
         else:
             x, out, inner = as_reals(x, out, runs)
+        if kind == "b" and 1 < inner <= 4:  # A byte for each colour lets the loop vectorise.
+            if inner not in self._repeated:
+                self._repeated[inner] = flat(weights.repeat(inner))
+            weights, runs, inner = self._repeated[inner], x.size, 1
         parallel(kernels.weigh, runs, inner, x, weights, inner, kind == "b", factor, add, out)
 
     def _apply_flat(self, v: Array, adjoint: bool = False) -> Array:
@@ -96,7 +101,7 @@ class Mask(Pointwise):
     def __init__(self, known: ArrayLike) -> None:
         self._mask = np.asarray(as_mask(known, "known", "where a value is known"))
         super().__init__(self._mask.shape, self._mask.shape)
-        self._cycle, self._runs = self._mask.ravel(), self.shape[0]
+        self._cycle, self._runs, self._repeated = self._mask.ravel(), self.shape[0], {}
 
     def _known(self) -> Array | None:
         return self._mask

@@ -51,6 +51,9 @@ class Spectral(Operator, native=True):
     ('dct', True)
     """
 
+    spread: float
+    _gain: Array
+
     def __init__(
         self,
         A: Any,
@@ -119,7 +122,7 @@ def unweighted(term: Operator) -> tuple[Operator, list[Operator]]:
 def impulse_response(term: Operator) -> Array:
     """The column of term^H term at the grid's centre, were all rows to weigh alike."""
     (core, picking), x = unweighted(term), np.zeros(term.in_shape)
-    weight = 1.0
+    weight: Any = 1.0
     if picking:
         P = reduce(matmul, picking)
         weight = np.mean(np.abs(P._apply(P._apply(np.ones(P.in_shape)), adjoint=True)))
