@@ -1,14 +1,20 @@
 """Total variation, as weights on the gradient."""
 
 import math
+from functools import reduce
 
 import numpy as np
 
+from opsolve.core.filling import Routed
 from opsolve.core.operator import Operator
+from opsolve.inpainting.links import Links
 from opsolve.kernels import convex as kernels
 from opsolve.kernels.jit import Array
 from opsolve.kernels.threads import parallel
+from opsolve.operators.derivatives import Gradient
 from opsolve.operators.pointwise import Diagonal
+from opsolve.preconditioners.multigrid.couplings import Couplings
+from opsolve.preconditioners.multigrid.probing import couplings_of
 
 TOL = 1e-4
 _CONTRAST = 30
@@ -51,5 +57,29 @@ class Variation:
         self._roots = np.clip(lengths, floor, _CONTRAST * floor) ** -0.5
         roots = np.full(self._gradient.in_shape, floor**-0.5)
         roots.ravel()[self._cells] = self._roots
-        self._G = Diagonal(roots, self._gradient.out_shape) @ self._gradient
+        G = Diagonal(roots, self._gradient.out_shape) @ self._gradient
+        is_open = isinstance(self._gradient, Gradient) and min(roots.shape) > 1
+        self._G = _Weighted(G, self._gradient, roots) if is_open else G
         self._anchor, self._recent = self._recent, slopes
+
+
+class _Weighted(Routed, native=True):
+    """`roots * gradient`. It gives its couplings as links, which spares probing every cell."""
+
+    def __init__(self, route: Operator, gradient: Operator, roots: Array) -> None:
+        super().__init__(route)
+        self._gradient, self._roots = gradient, roots
+
+    def _null_degrees(self) -> tuple[float, ...]:
+        return self._gradient._null_degrees()
+
+    def _couplings(self) -> Couplings | None:
+        roots, least = self._roots, float(self._roots.min())
+        ramp = reduce(np.add.outer, [np.arange(float(size)) for size in roots.shape])
+        extra = ((self._gradient @ ramp) ** 2 * (roots**2 - least**2)).astype(np.float32)
+        base, ways = self._gradient * least, np.eye(roots.ndim, dtype=np.int64)
+        plain = couplings_of(base, np.finfo(float).eps.item())
+        found = Links(base, plain, ways, extra.reshape(roots.ndim, -1))._couplings()
+        if found is not None:  # Its own estimate would see only the base.
+            vars(found)["contrast"] = (float(roots.max()) / least) ** 2
+        return found
