@@ -22,6 +22,7 @@ _ALIKE = "the operators act alike all over the grid"
 # Taps in A^H A. Multigrid is quicker up to the first always, and up to the second with holes.
 _NARROW, _WIDE = 9, 100
 _INHERITED = 2e-3  # A lower bound on the eigenvalues costs more steps than a trial.
+_STIFF = 100  # From this spread of the eigenvalues, multigrid on a plain stencil is slow.
 _EXACT = 1e-8  # A mismatch so small leaves no room for a null vector.
 
 
@@ -55,9 +56,14 @@ def before_multigrid(objective: Objective, earlier: Choice | None, lam: float) -
     response = np.abs(impulse_response(fit))
     if (taps := int(np.count_nonzero(response > 1e-9 * response.max()))) <= _NARROW:
         return None
-    steps = _patience(fit, taps)
-    name = earlier.name if earlier else "auto" if steps else "dct"
+    # Multigrid needs no table of cells for a plain stencil, and no charts unless it wraps.
+    stencil = fit._taps() if taps <= MOST_TAPS else None
+    is_plain = stencil is not None and np.abs(stencil.offsets).max() <= MOST_REACH
+    steps = taps // 6 * (taps > _WIDE) if is_plain else _patience(fit, taps)
+    name = earlier.name if earlier else "auto" if steps and not is_plain else "dct"
     S = Spectral(fit, G, objective.lam, transform=name)
+    if is_plain and S.spread < _STIFF:
+        steps, earlier = 0, None
     M, weakest = S @ S.H, 1.0 if S.mismatch < _EXACT else None
     if weakest is None and earlier:  # No eigenvalue falls by more than lam changes.
         bound = earlier.weakest * min(lam / objective.lam, objective.lam / lam)
@@ -72,12 +78,9 @@ def before_multigrid(objective: Objective, earlier: Choice | None, lam: float) -
 
 
 def _patience(fit: Operator, taps: int) -> int:
-    """The longest trial after which a transform still beats multigrid, as measured."""
-    stencil = fit._taps()
+    """The longest trial after which a transform still beats a table of cells, as measured."""
     if taps > MOST_TAPS:
         return _TRIAL_STEPS
-    if stencil is not None and np.abs(stencil.offsets).max() <= MOST_REACH:
-        return taps // 6 * (taps > _WIDE)  # Multigrid needs no table of cells, and no charts.
     felt = np.abs(fit._apply(fit._apply(np.ones(fit.in_shape)), adjoint=True))
     has_holes = felt.min() < 0.01 * felt.mean()
     return taps * (taps > _WIDE or not has_holes)
