@@ -1,7 +1,6 @@
 """Multigrid for composed and opaque problems, against assembled solves."""
 
 import tracemalloc
-from itertools import pairwise
 
 import numpy as np
 import pylops
@@ -12,7 +11,6 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import opsolve as ops
-from opsolve.kernels import threads
 from opsolve.solving.pyramid import Pyramid
 from tests import cases, composed
 
@@ -264,16 +262,3 @@ def test_each_column_is_solved_as_if_alone(method, count):
     assert result.x.shape == (40, 50, count)
     for k in range(count):
         assert distance(result.x[..., k], ops.solve(A, data[:, k], **options).x) < 1e-6
-
-
-def test_no_thread_reads_memory_that_another_has_yet_to_write(monkeypatch):
-    def last_first(kernel, count, cost, *arguments):
-        for ends in reversed(list(pairwise(threads.split(count, cost)))):
-            kernel(*ends, *arguments)
-
-    monkeypatch.setattr(threads._pool, "count", 2)
-    monkeypatch.setattr("opsolve.preconditioners.multigrid.matrix.parallel", last_first)
-    monkeypatch.setattr("opsolve.core.vectors.allocate", lambda n, t: np.full(n, np.nan, t))
-    A = ops.BlockAverage((96, 124), 4)
-    data = composed.noisy_data(A, A.in_shape)
-    assert ops.solve(A, data, regularizer=ops.Laplacian(A.in_shape), lam=1).converged

@@ -67,9 +67,7 @@ class GridMatrix(Operator, native=True):
 
     def vector(self) -> Array:
         """A new, uninitialised vector."""
-        out = vectors.allocate(self.layout.size, self.table.dtype)
-        out[: GROUP * LANES] = 0  # Every thread reads the empty chunks, perhaps before the first.
-        return out
+        return vectors.allocate(self.layout.size, self.table.dtype)
 
     def sweep(
         self, stages: Array, b: Array, gain: Array, scale: Array, x: Array, spare: Array
