@@ -67,6 +67,18 @@ def test_rough_data_are_within_every_tol(name, shape, lam):
         assert np.abs(filled - exact).max() <= tol
 
 
+@pytest.mark.parametrize("lam", [0, 1])
+@pytest.mark.parametrize("shape", [(8299,), (5000,), (3, 392), (4, 1400)])
+@pytest.mark.parametrize("name", ["biharmonic", "thin-plate"])
+def test_a_far_spike_bends_a_long_gap(name, shape, lam):
+    missing, image = np.ones(shape, bool), np.zeros(shape)
+    missing[..., : shape[-1] // 5 : 3], image[..., 3] = False, 1
+    exact = cases.direct_fill(image, missing, cases.energy(name, shape), lam)
+    for tol in (2e-3, 1e-4, 1e-5):
+        filled = ops.inpaint(image, missing, regularizer=name, lam=lam, tol=tol)
+        assert np.abs(filled - exact).max() <= tol
+
+
 @pytest.mark.parametrize("lam", [0, 0.1])
 def test_the_history_does_not_depend_on_the_precision(lam):
     image = 300 * photograph((67, 101))

@@ -140,7 +140,7 @@ class Judge:
         goal, low = self.goal, min(self._spectrum.low, math.sqrt(self.goal.weakest))
         ratio = _SAFETY / low / low
         if goal.polished and self._spectrum.steps > 2:  # Sooner, `low` is too rough to lean on.
-            ratio = max(ratio - 2, 0.5)  # Adding z takes it off the error, and off its margin.
+            ratio = max(ratio - 1.5, 1.0)  # Adding z takes it off the error, and off its margin.
         self.error, storage = ratio * z / size, goal.unit * self._peak / size
         if self.error > max(goal.tol, storage):
             return None

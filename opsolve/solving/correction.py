@@ -1,6 +1,5 @@
 """One round's least-squares problem, solved for the change in x."""
 
-import copy
 from collections.abc import Callable
 from functools import cached_property
 
@@ -53,11 +52,7 @@ class Correction:
         (chart,) = grid.setup.equations.charts
         packing = chart.packing
         if damping is not None:
-            chart, packed = copy.copy(chart), packing.pack(damping)
-            chart.matrix = chart.matrix.plus(packed)
-            chart.weights = packed if chart.weights is None else chart.weights + packed
-            for stale in ("scale", "multigrid"):
-                vars(chart).pop(stale, None)
+            chart = chart.damped(damping)
         if grid._tied is None:
             self._system = chart.matrix, chart.multigrid, packing.forward, packing.adjoint
             self.easy = bool(problem.objective.picks) and grid.clustered and grid.weakest > 0.05

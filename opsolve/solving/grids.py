@@ -124,6 +124,11 @@ class GridPlan:
         # Measured: the error is 1e-5 of the worst case, as a smooth x has small differences.
         return max(1e-5 * self.setup.equations.charts[0].multigrid.condition, 1.0)
 
+    @property
+    def slowest(self) -> float:
+        """As `weakest`, with what the cycle knows of itself once it is built."""
+        return min(self.weakest, self.setup.equations.charts[0].multigrid.cycle.weakest)
+
     def first(self, data: Array, x0: Array | None, centre: float) -> Array:
         """A new starting x on the grid."""
         objective, picks = self.objective, self.objective.picks

@@ -41,6 +41,11 @@ class Objective:
         return isinstance(self.G, algebra.Identity) and self.lam > 0
 
     @property
+    def plain(self) -> bool:
+        """Whether there is no penalty, or only a ridge."""
+        return self.G is None or self.ridge
+
+    @property
     def real_linear(self) -> bool:
         """Whether an operator is linear over the reals only."""
         return self.A._real_linear or (self.G is not None and self.G._real_linear)

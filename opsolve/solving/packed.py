@@ -13,7 +13,7 @@ from opsolve.solvers.stopping import Goal
 from opsolve.solving.grids import GridPlan
 from opsolve.solving.objective import Start
 
-_SINGLE_ERROR = 2.5e-7  # Twice the worst measured, over 800 grids, masks and stencils.
+_SINGLE_ERROR = 2.5e-7  # Twice the worst seen on random grids, masks and stencils.
 
 
 def start(

@@ -205,7 +205,7 @@ class Problem:
             return summarised(results, np.stack([result.x for result in results], axis=-1))
         if grid:
             choice = Choice(
-                None, "multigrid", grid.note, grid.clustered, 0.0, grid.magnification, grid.weakest
+                None, "multigrid", grid.note, grid.clustered, 0.0, grid.magnification, grid.slowest
             )
         else:
             choice = self._choice
@@ -331,7 +331,11 @@ def _aim(goal: Goal, choice: Choice, method: str, start: Start) -> Goal:
         return jitter[0]
 
     return Goal(
-        *(goal.tol, goal.span, goal.unit * choice.condition, choice.clustered, choice.least),
+        goal.tol,
+        goal.span,
+        unit=goal.unit * choice.condition,
+        clustered=choice.clustered,
+        least=choice.least,
         polished=start.polished,
         weakest=choice.weakest,
         conjugate=M is None and method in ("cg", "cgls", "lsqr"),

@@ -35,8 +35,7 @@ def patience(objective: Objective) -> int | None:
 
 
 def _is_stored(objective: Objective) -> bool:
-    is_plain = objective.G is None or objective.ridge
-    return is_plain and objective.A._entries(slice(0), slice(0)) is not None
+    return objective.plain and objective.A._entries(slice(0), slice(0)) is not None
 
 
 class QRPlan:
@@ -46,8 +45,9 @@ class QRPlan:
     def __init__(self, objective: Objective) -> None:
         A, self.objective, unit = objective.A, objective, objective.unit
         # A ridge stays out of the matrix, so that either side of it can be factorised.
-        is_plain = objective.G is None or objective.ridge
-        self._B, self._lam = (objective.fit, objective.lam) if is_plain else (objective.B, 0.0)
+        self._B, self._lam = (
+            (objective.fit, objective.lam) if objective.plain else (objective.B, 0.0)
+        )
         self._wide = wide = self._B.shape[0] < self._B.shape[1]
         whole = None if _is_stored(objective) else dense(self._B)
 

@@ -74,6 +74,12 @@ def _schedule(shape: Shape, steps: Shape, coefficients: tuple[float, ...]) -> tu
         angles /= [2 if rule else 1 for rule in rules]
 
 
+def is_thin(shape: Shape, halvings: tuple[Halving, ...]) -> bool:
+    """Whether the grid is a strip, or acts as one because a single axis is strongly coupled."""
+    *_, width, length = sorted((1, *shape))
+    return 8 * width < length or all(sum(map(bool, step.rules)) == 1 for step in halvings[:3])
+
+
 @cache
 def _children(rules: tuple[Rule, ...]) -> list[tuple[Shape, float]]:
     """A coarse cell's fine cells, as offsets from twice its index, and their weights."""

@@ -11,7 +11,7 @@ from opsolve.core.operator import Operator
 from opsolve.kernels.jit import Array
 from opsolve.kernels.sweeps import FROM_ZERO, RESIDUAL, SMOOTH
 from opsolve.preconditioners.multigrid import hierarchy
-from opsolve.preconditioners.multigrid.coarsening import Halving
+from opsolve.preconditioners.multigrid.coarsening import Halving, is_thin
 from opsolve.preconditioners.multigrid.layout import by_parts
 from opsolve.preconditioners.multigrid.matrix import GridMatrix
 from opsolve.preconditioners.multigrid.terms import Terms
@@ -21,7 +21,8 @@ from opsolve.preconditioners.multigrid.terms import Terms
 _SINGLE_IF_FIXED, _SINGLE_IF_WEIGHTED, _SINGLE_IF_THIN = 1e13, 1e8, 1e7
 # A W-cycle's two coarse corrections are each stretched by this; any factor below 2 stays positive.
 _STRETCH = 1.4
-_TWICE_FROM_FINEST = 1e7
+_LONG = 1e7  # The condition number from which a bend counts as long.
+_WEAKEST_IF_LONG, _WEAKEST_IF_THIN = 0.3, 0.01  # Eigenvalues that a solve must then allow for.
 _FEW_CELLS = 1500  # A second visit to so small a level costs more in calls than it gains.
 
 
@@ -36,7 +37,9 @@ def _stages(degree: int) -> tuple[Array, Array]:
 class Cycle(Operator, native=True):
     """One visit to every level, in their precision: nearly the inverse of the finest `matrix`."""
 
-    def __init__(self, levels: list[hierarchy.Level], condition: float, terms: Terms) -> None:
+    def __init__(
+        self, levels: list[hierarchy.Level], condition: float, terms: Terms, thin: bool
+    ) -> None:
         self.levels, self.condition, self.matrix = levels, condition, levels[0].matrix
         super().__init__(self.matrix.in_shape, self.matrix.in_shape, self.matrix.dtype)
         couplings, stiffness = terms.couplings, terms.stiffness
@@ -46,6 +49,10 @@ class Cycle(Operator, native=True):
         self._degree = round(min(math.sqrt(stiffness) / 4, 8))
         if self._uneven:
             self._degree = max(self._degree, 8 if self._curved else 5)
+        # Over long bends the small levels matter most, and a solve can meet their slow errors late.
+        is_long = any(level.bends for level in levels[2:]) and condition > (1e4 if thin else _LONG)
+        self.weakest = math.inf if not is_long else _WEAKEST_IF_THIN if thin else _WEAKEST_IF_LONG
+        self._few = min(_FEW_CELLS, self.matrix.layout.cells // 500) if is_long else _FEW_CELLS
         self._plan = list(map(self._effort, range(len(levels))))
 
     def _effort(self, depth: int) -> tuple[tuple[Array, Array], bool]:
@@ -63,10 +70,10 @@ class Cycle(Operator, native=True):
         if not bends:
             wanted = depth > 0 and depth % 2 != self._curved
         elif coarse < 0.35 * fine:
-            wanted = depth > 0 or self.condition > _TWICE_FROM_FINEST
+            wanted = depth > 0 or self.condition > _LONG
         else:  # A level that barely shrinks would double the work each time.
             wanted = depth > 0 and depth % 2 == 0
-        return stages, wanted and coarse > _FEW_CELLS
+        return stages, wanted and coarse > self._few
 
     def forward(self, x: Array) -> Array:
         return by_parts(self._shared, x, 1, self.dtype)
@@ -136,9 +143,9 @@ class Multigrid(Operator, native=True):
         size = penalty or mass
         self.factor = 1.0 if 1e-6 < size < 1e6 else 2.0 ** -math.frexp(size)[1]  # Fits float32.
         tame = mass <= 1e14 * size and stiffness < 1e5
-        *_, width, length = sorted((1, *matrix.layout.whole))
+        thin = is_thin(matrix.layout.whole, halvings)
         single = _SINGLE_IF_FIXED if terms.data is None else _SINGLE_IF_WEIGHTED
-        single = single if (is_wide := 8 * width >= length) else _SINGLE_IF_THIN
+        single = _SINGLE_IF_THIN if thin else single
         for dtype, limit in ((np.float32, single * tame), (np.float64, math.inf)):
             finest = matrix.scaled(self.factor, dtype)
             weights = None if scale is None else vectors.copy(scale, dtype)
@@ -147,10 +154,10 @@ class Multigrid(Operator, native=True):
             )
             if self.condition <= limit:
                 break
-        self.cycle = Cycle(levels, self.condition, terms)
+        self.cycle = Cycle(levels, self.condition, terms, thin)
         # Under weights a guess can be far worse than none. On a strip it hides the slowest errors
         # from CG, which then stops too soon.
-        self.guesses = terms.data is None and is_wide and len(levels) > 2
+        self.guesses = terms.data is None and not thin and len(levels) > 2
 
     def forward(self, x: Array) -> Array:
         return by_parts(partial(self._through, self.cycle.forward), x, 1)

@@ -51,6 +51,14 @@ class Chart:
     def multigrid(self) -> Multigrid:
         return Multigrid(self.matrix, self.scale, self.halvings, self.terms)
 
+    def damped(self, damping: Array) -> "Chart":
+        """The same equations with a diagonal added."""
+        chart, packed = Chart.__new__(Chart), self.packing.pack(damping)
+        chart.terms, chart.packing, chart.penalty = self.terms, self.packing, self.penalty
+        chart.matrix = self.matrix.plus(packed)
+        chart.weights = packed if self.weights is None else self.weights + packed
+        return chart
+
 
 class GridEquations:
     """The equations as one chart, or as several that overlap if the grid is periodic.
