@@ -22,13 +22,19 @@ class Links(Operator, native=True):
 
     Directions point forwards in C order. Weights are flat, and zero where a link leaves the grid.
     `couplings` are those of `base`, which must itself join all that the links join.
+    `contrast` is how many fold the links make the couplings vary, if that is known to be large.
     """
 
     def __init__(
-        self, base: Operator, couplings: Couplings | None, directions: Array, weights: Array
+        self,
+        base: Operator,
+        couplings: Couplings | None,
+        directions: Array,
+        weights: Array,
+        contrast: float = 1.0,
     ) -> None:
         super().__init__(base.in_shape, base.shape[0] + weights.size)
-        self._base, self._plain = base, couplings
+        self._base, self._plain, self._contrast = base, couplings, contrast
         self._directions, self._weights = directions, weights
         self._strides = np.array(
             [math.prod(self.in_shape[a + 1 :]) for a in range(len(self.in_shape))]
@@ -79,6 +85,10 @@ class _Linked(Couplings):
     @cached_property
     def is_mild(self) -> bool:
         return self.plain.is_mild
+
+    @cached_property
+    def contrast(self) -> float:
+        return max(self.plain.contrast, self.links._contrast)
 
     def joins_all(self) -> bool:
         return self.plain.joins_all()

@@ -38,7 +38,10 @@ class Plane:
             known = known & ~np.isnan(values)
             summary = pixels.summarise(values, known)
             if not math.isfinite(summary.mean):
-                raise ValueError("image contains infinity; to fill it, mark it in missing")
+                raise ValueError(
+                    "image contains infinity, or values too near it to sum; "
+                    "to fill them, mark them in missing"
+                )
         if holes_only:
             outer = domain.touching_border(~known if ignored is None else ~known & ~ignored)
             ignored, left = pixels.union(ignored, outer), pixels.union(left, outer)

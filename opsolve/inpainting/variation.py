@@ -79,7 +79,5 @@ class _Weighted(Routed, native=True):
         extra = ((self._gradient @ ramp) ** 2 * (roots**2 - least**2)).astype(np.float32)
         base, ways = self._gradient * least, np.eye(roots.ndim, dtype=np.int64)
         plain = couplings_of(base, np.finfo(float).eps.item())
-        found = Links(base, plain, ways, extra.reshape(roots.ndim, -1))._couplings()
-        if found is not None:  # Its own estimate would see only the base.
-            vars(found)["contrast"] = (float(roots.max()) / least) ** 2
-        return found
+        contrast = (float(roots.max()) / least) ** 2
+        return Links(base, plain, ways, extra.reshape(roots.ndim, -1), contrast)._couplings()
