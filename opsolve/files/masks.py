@@ -17,6 +17,7 @@ from opsolve.kernels.jit import Array
 _SHADES = 1000
 _FAINTEST = 16  # Integers that all stay below this are labels, not shades of black.
 _RINGING = 16  # How many pixels from a stroke JPEG leaves its ghosts.
+_SOFTEST = 100  # How many pixels from its peak a fainter stroke is followed.
 _MOST_SHIFTS = 1000  # Up to this many, shifting a mask is quicker than measuring distances.
 _FEW_SHADES = 16  # Up to this many are paints, not a picture.
 
@@ -67,29 +68,52 @@ def _levels(mask: Picture) -> tuple[Array, Array]:
 
 
 def _strokes(level: Array, top: float, format: str) -> Array:
-    """What is over half as strong as the faintest stroke.
-
-    A stroke is a peak that stands clear of the ground, unlike the slope of a soft edge. Close to
-    a stronger one it needs a sharp edge too, and in a JPEG it may be a mere ghost.
-    """
+    """What is over half as strong as the peak of its own stroke."""
     members = team.current()
-    faint = (level > top / 8) & (level < 0.75 * top)
-    if not members.any(faint.any()):
-        return level > max(top / 2, 0)
-    from scipy.ndimage import maximum_filter, minimum_filter
-
-    def peaks(level: Array) -> Array:
-        found = level == maximum_filter(level, 2 * _RINGING + 1)
-        if format != "jpeg":
-            is_sharp = (level > top / 5) & (minimum_filter(level, 3) < level / 2)
-            found |= is_sharp & (level == maximum_filter(level, 5))
-        return found
-
+    strong = level > max(top / 2, 0)
+    if not members.any(((level > top / 8) & (level < 0.75 * top)).any()):
+        return strong
     below = members.total(np.histogram(level[::3, ::3], _SHADES, (0, top / 2))[0]).cumsum()
     ground = below.searchsorted(below[-1] / 4) / _SHADES * top / 2
-    faint &= members.nearby(peaks, level, _RINGING) & (level > top / 8 + 2 * ground)
-    faintest = -members.greatest(-float(level[faint].min()) if faint.any() else -top)
-    return level > (faintest + ground * (faintest < top)) / 2
+
+    def fainter(level: Array) -> Array:
+        return _around(_peaks(level, top, ground, format == "jpeg"), level, ground)
+
+    return strong | members.nearby(fainter, level, _RINGING + _SOFTEST)
+
+
+def _peaks(level: Array, top: float, ground: float, is_jpeg: bool) -> Array:
+    """The summits of the fainter strokes, which stand clear of the ground.
+
+    Close to a stronger stroke, one must fall away, unlike a terrace of a soft edge, and must not
+    be a ghost. Those are faint, thin and among fainter ones, and outlast saving as a PNG.
+    """
+    from scipy.ndimage import maximum_filter, minimum_filter
+
+    floor = top / 8 + 2 * ground
+    is_real = level > top * (0.375 if is_jpeg else 0.2)
+    is_real |= maximum_filter(minimum_filter(level > floor, 3), 3)
+    if not is_jpeg:
+        is_real |= ~maximum_filter((level > ground + top / 250) & (level <= floor), 5)
+    found = is_real & (level == maximum_filter(level, 5)) & (minimum_filter(level, 9) < level / 2)
+    found |= level == maximum_filter(level, 2 * _RINGING + 1)
+    return found & (level > floor) & (level < top)
+
+
+def _around(peaks: Array, level: Array, ground: float) -> Array:
+    """Spread from each peak over what is no higher, and over half as far above the ground."""
+    found, shades = np.pad(peaks, 1), np.pad(level, 1).ravel()
+    steps = [sign * math.prod(found.shape[k + 1 :]) for k in range(found.ndim) for sign in (1, -1)]
+    front, heights = np.flatnonzero(found), level[peaks].astype(float)
+    for _ in range(_SOFTEST):
+        reached = []
+        for step in steps:
+            to = front + step
+            new = ~found.flat[to] & (shades[to] <= heights) & (shades[to] > (heights + ground) / 2)
+            found.flat[to[new]] = True
+            reached.append((to[new], heights[new]))
+        front, heights = map(np.concatenate, zip(*reached, strict=True))
+    return found[(slice(1, -1),) * found.ndim]
 
 
 def _is_opaque(mask: Picture) -> bool:
