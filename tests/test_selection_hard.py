@@ -94,6 +94,38 @@ def test_an_iteration_too_large_to_factorise_stops_near_its_best_step(kind, nois
     assert found < max(2 * best, 1e-3)
 
 
+@pytest.mark.parametrize("sigma", [0.35, 0.45, 0.7])
+@pytest.mark.parametrize("noise", [0.03, 0.3])
+def test_the_noise_of_a_mild_blur_is_not_taken_for_a_rough_x(sigma, noise):
+    rng, taps = np.random.default_rng(0), np.exp(-(np.arange(-5, 6) ** 2) / 2 / sigma**2)
+    A = ops.Convolve((60, 60), np.outer(taps, taps) / taps.sum() ** 2)
+    x = scipy.ndimage.gaussian_filter(rng.normal(size=A.in_shape), 5)
+    data = A @ x + noise * (A @ x).std() * rng.normal(size=x.shape)
+    found, best = (
+        ops.solve(A, data, stop=rule) for rule in ("auto", ops.Validation(ops.Identity(x.shape), x))
+    )
+    assert np.linalg.norm(found.x - x) < 1.05 * np.linalg.norm(best.x - x)
+    assert not found.selection.doubt
+
+
+@pytest.mark.parametrize("parameter", ["stop", "lam"])
+@pytest.mark.parametrize("centre", [6, 12])
+def test_stars_that_may_be_noise_ask_for_the_noise(parameter, centre):
+    A = ops.Convolve((60, 60), np.outer([1, centre, 1], [1, centre, 1]) / (centre + 2) ** 2)
+    x = 1.0 * (np.random.default_rng(0).random((60, 60)) < 0.02)
+    with pytest.warns(ops.SelectionWarning, match="give noise="):
+        ops.solve(A, A @ x, **{parameter: "auto"})
+    told = ops.solve(A, A @ x, noise=1e-4, **{parameter: "auto"})
+    assert np.linalg.norm(told.x - x) < 0.01 * np.linalg.norm(x)
+
+
+@pytest.mark.parametrize("centre", [3, 4])
+def test_a_clean_white_x_is_recovered_from_a_mild_blur(centre):
+    A = ops.Convolve((60, 60), np.outer([1, centre, 1], [1, centre, 1]) / (centre + 2) ** 2)
+    x = np.random.default_rng(0).normal(size=A.in_shape)
+    assert np.linalg.norm(ops.solve(A, A @ x, stop="auto").x - x) < 0.01 * np.linalg.norm(x)
+
+
 def test_data_that_may_be_clean_or_noisy_ask_for_the_noise():
     rng, doubts = np.random.default_rng(0), 0
     for _ in range(12):

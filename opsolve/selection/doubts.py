@@ -1,7 +1,8 @@
-"""Second opinions on a choice. Each gives the reason for a warning, or nothing."""
+"""Second opinions on a choice. Each finds the reason for a warning, or nothing."""
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from opsolve.kernels.jit import Array
 from opsolve.selection.factored import Factored
 from opsolve.selection.lams import LamScan
-from opsolve.selection.posterior import Posterior
+from opsolve.selection.posterior import Posterior, WeakModes
 from opsolve.selection.record import Selection
 from opsolve.selection.scan import Scan
 from opsolve.selection.subject import Subject, squares
@@ -17,10 +18,11 @@ from opsolve.selection.subject import Subject, squares
 _MOST_MODELLED = 20_000  # Numbers in x, for the posterior.
 _MOST_FOR_STEPS = 500  # Modes up to which a factorisation costs about as much as a run.
 _ILL = 1e3  # Unless the turning points span this much, noise cannot grow far.
-_EXCESS = 3
+_EXCESS, _LOSS = 3, 1.5  # Multiples of the least error: from noise, and from smoothing.
 _LUCK = 30  # Variances of the noise that a few modes can hold by chance.
 _EXACT = 1e-10  # If every value fits this well, the curve shows only the solves' errors.
 _UNDERRATED, _LEVEL, _RISEN = 1.25, 1.03, 1.5
+_UNTOLD = "these data cannot tell how noisy they are, and x depends on that; give noise="
 
 
 def is_small(subjects: Sequence[Subject]) -> bool:
@@ -81,7 +83,15 @@ def hides_noise(posterior: Posterior, x: Array) -> str:
     """Whether clean and noisy data explain the problem alike, so that no x suits both."""
     if posterior.chance_of(_EXCESS, x) < 0.3 and posterior.chance_of(100, x) < 0.02:
         return ""
-    return "these data cannot tell how noisy they are, and x depends on that; give noise="
+    return _UNTOLD
+
+
+def with_roughness(weak: WeakModes, selection: Selection) -> Selection:
+    """The choice, with the same doubt added if what it took for noise may be a rough x."""
+    at = np.searchsorted(selection.values, selection.value)
+    if not weak.may_lose(selection.residual_norms[at] ** 2, _LOSS):
+        return selection
+    return replace(selection, doubt="; ".join(filter(None, [selection.doubt, _UNTOLD])))
 
 
 def underrates_noise(scan: Scan, value: float, noise: float | None) -> str:

@@ -27,6 +27,7 @@ _WHITE = 0.2  # The odds that x itself is white noise, whatever G is.
 _POWERS_OF_MANY = 1, 1.1, 1.2, 1.3, 1.45, 1.6, 1.8, 2, 2.5, 3
 _PER_DECADE = 4
 _UNLIKELY = 1e-3
+_PLAUSIBLE = 6  # In twice the log-likelihood, below the likeliest model.
 _TINY = np.finfo(float).tiny
 
 
@@ -43,39 +44,82 @@ def _costs(misfits: Array, count: float, noise: float | None) -> tuple[Array, Ar
     return count * np.log(variances) + misfits / variances, variances
 
 
-def _likeliest(
+def _fits(
     data: tuple[Array, Array, float],
     modes: tuple[Array, Array],
-    count: int,
+    count: float,
     mus: Array,
     noise: float | None,
-) -> tuple[tuple[Array, Array], float]:
-    """The likeliest (mu, p) and its noise's variance, from two quadrature rules.
+) -> tuple[Array, Array]:
+    """For each (p, mu), minus twice the log-likelihood and the noise's variance, by quadrature.
 
     `data` has turning points, the energy at each and the rest; `modes` has nodes and their counts.
     """
-    (turns, energies, rest), (nodes, counts), powers = data, modes, np.array(_POWERS_OF_MANY)
-    misfits = 1 / (1 + _ratios(turns, mus, powers)) @ energies + rest
+    (turns, energies, rest), (nodes, counts) = data, modes
+    misfits = 1 / (1 + _ratios(turns, mus, _POWERS_OF_MANY)) @ energies + rest
     costs, variances = _costs(misfits, count, noise)
-    k = int(np.argmin(costs + np.log1p(_ratios(nodes, mus, powers)) @ counts))
-    return (mus[[k % len(mus)]], powers[[k // len(mus)]]), float(variances[k])
+    return costs + np.log1p(_ratios(nodes, mus, _POWERS_OF_MANY)) @ counts, variances
 
 
-def best_residual(subject: Subject, probes: Array, steps: int) -> tuple[float, float, bool]:
-    """The squared residual of the likeliest x, the noise, and whether both have settled.
+class WeakModes:
+    """What the modes that A damps most say of the noise, for G = I at any size.
 
-    The quadrature rules start with so many nodes, and double.
+    Noise is level across them, while even the roughest x falls with A. The strongest modes get
+    no say: a mean or a smooth part of x fits no power law there, and would decide the matter.
+
+    `data` has squared singular values and the energy at each; `modes` has such nodes and counts.
     """
-    count, columns, residual = subject.rows * subject.columns, subject.columns, np.inf
-    for nodes, weights in quadratures(subject, probes, steps):
-        turns, energies = nodes[:columns].ravel(), weights[:columns].ravel()
-        modes = nodes[columns:].ravel(), weights[columns:].ravel() * columns / probes.shape[1]
-        mus = nodes.max() * np.geomspace(1e-14, 1e2, 1 + 16 * _PER_DECADE)
-        model, variance = _likeliest((turns, energies, 0), modes, count, mus, None)
-        before, residual = residual, float((1 + _ratios(turns, *model)[0]) ** -2 @ energies)
-        if settled := residual > 0.7 * before or residual < 1e-18 * energies.sum():
-            break
-    return residual, variance**0.5, settled
+
+    def __init__(self, data: tuple[Array, Array], modes: tuple[Array, Array]) -> None:
+        top = max(data[0].max(), modes[0].max())
+        turns, nodes = ((t / top).clip(_TINY) for t in (data[0], modes[0]))
+        energies, counts, mus = data[1], modes[1], np.geomspace(1e-14, 1e2, 1 + 32 * _PER_DECADE)
+        heard, say = energies * (1 - turns) ** 4, counts * (1 - nodes) ** 4 + _TINY
+        costs, variances = _fits((turns, heard, 0), (nodes, say), say.sum(), mus, None)
+        costs = (costs - costs.min()) * say.sum() / (say @ (1 - nodes) ** 4 + _TINY)
+        likely = np.argsort(costs)[: np.count_nonzero(costs < _PLAUSIBLE)]
+        signals, ratios = (_ratios(t, mus, _POWERS_OF_MANY)[likely] for t in (turns, nodes))
+        self._turns, self._energies, self._shares = turns, energies, signals / (1 + signals)
+        self._floors = variances[likely] * (ratios / (1 + ratios) / nodes @ counts)
+        self.noise = float(variances[likely[0]] ** 0.5)
+        self.residual = float((1 + signals[0]) ** -2 @ energies)  # Squared, of the likeliest x.
+
+    @classmethod
+    def of_lams(cls, scan: LamScan) -> "WeakModes":
+        """From the modes that a search has found. What they leave over lies at zero."""
+        (turns, energies), (nodes, counts) = scan.spectrum(), scan.spectrum(of_probes=True)
+        rest = sum(modes.rest for family in scan.families for modes in family.data)
+        return cls(
+            (np.append(turns, 0), np.append(energies, rest)),
+            (np.append(nodes, 0), np.append(counts, max(scan.count - counts.sum(), 0))),
+        )
+
+    @classmethod
+    def of_steps(cls, subject: Subject, probes: Array, steps: int) -> tuple["WeakModes", bool]:
+        """From rules of so many nodes, doubled until the fit settles; and whether it has."""
+        columns, before = subject.columns, np.inf
+        for nodes, weights in quadratures(subject, probes, steps):
+            energies, counts = weights[:columns], weights[columns:] * columns / probes.shape[1]
+            weak = cls(
+                (nodes[:columns].ravel(), energies.ravel()),
+                (nodes[columns:].ravel(), counts.ravel()),
+            )
+            if weak.residual > 0.7 * before or weak.residual < 1e-18 * energies.sum():
+                return weak, True
+            before = weak.residual
+        return weak, False
+
+    def may_lose(self, residual: float, excess: float) -> bool:
+        """Whether a plausible model has smoothing cost a tenth of x, and `excess` times the least.
+
+        The damped fit that leaves the same squared residual stands for x.
+        """
+        turns, energies = self._turns, self._energies
+        kept = turns / (turns + np.geomspace(1e-14, 1e2, 321)[:, None])
+        kept = kept[np.argmin(abs((1 - kept) ** 2 @ energies - residual))]
+        gaps = (self._shares - kept).clip(0) ** 2 / turns @ energies
+        size = kept**2 / turns @ energies
+        return bool((gaps > np.maximum((excess**2 - 1) * self._floors, 0.01 * size)).any())
 
 
 class Posterior:
@@ -134,9 +178,11 @@ class RidgePosterior:
         self._scan, (nodes, counts) = scan, scan.spectrum(of_probes=True)
         rest = sum(modes.rest for family in scan.families for modes in family.data)
         data, mus = (*scan.spectrum(), rest), pilot * np.geomspace(1e-2, 1e4, 49)
-        self._model, variance = _likeliest(data, (nodes, counts), scan.count, mus, noise)
+        costs, variances = _fits(data, (nodes, counts), scan.count, mus, noise)
+        power, mu = divmod(best := int(np.argmin(costs)), len(mus))
+        self._model = mus[[mu]], [_POWERS_OF_MANY[power]]
         (ratios,) = _ratios(nodes, *self._model)
-        self._floor = variance * (ratios / (1 + ratios)) @ (counts / nodes)
+        self._floor = variances[best] * (ratios / (1 + ratios)) @ (counts / nodes)
 
     def __call__(self, measures: Measures) -> Array:
         turns, energies = self._scan.spectrum()

@@ -15,8 +15,9 @@ from opsolve.kernels.jit import Array
 from opsolve.selection import doubts, scores, splits
 from opsolve.selection.factored import Factored
 from opsolve.selection.lams import DECADES_AROUND, LamScan
-from opsolve.selection.posterior import Posterior, RidgePosterior, best_residual
+from opsolve.selection.posterior import Posterior, RidgePosterior
 from opsolve.selection.record import Selection
+from opsolve.selection.roughness import reviewed
 from opsolve.selection.scan import Measures, Scan, Score
 from opsolve.selection.steps import StepScan
 from opsolve.selection.subject import Subject
@@ -46,20 +47,6 @@ def _checked(selection: Selection, subjects: Sequence[Subject], scan: Scan) -> S
     if selection.doubt or not isinstance(scan, LamScan | StepScan):
         return selection
     return replace(selection, doubt=doubts.fits_noise(selection, subjects, scan))
-
-
-def _further(scan: StepScan, early: Selection) -> Selection:
-    """A later stop, if what GCV took for noise is more likely the roughness of x."""
-    m, at, (subject, *others) = scan.measures(early.value), int(early.value) - 1, scan.subjects
-    if others or subject.A._tabulated or m.freedom[at] > m.count / 2 or not m.residual[at]:
-        return early
-    target, noise, settled = best_residual(subject, scan._probes[0], at + 10)
-    if m.residual[at] < 4 * max(target, noise**2 * m.freedom[at]):
-        return early
-    later, _ = _minimised(
-        StepScan([subject]), "likeliest fit", lambda m: scores.just_under(m.residual, target), noise
-    )
-    return later if settled else replace(later, doubt="no noise shows yet; give noise=, or no stop")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -153,8 +140,8 @@ class Auto(_Probing):
                     scan.surround(pilot, upwards=True)
                     name, score = "expected error", RidgePosterior(scan, pilot, noise)
         selection, starts = _minimised(scan, name, score, noise)
-        if isinstance(scan, StepScan) and noise is None and not isinstance(score, Posterior):
-            selection = _further(scan, selection)
+        if noise is None and not isinstance(score, Posterior):
+            selection = reviewed(scan, selection, lambda s: s.probes(self.probes, self.seed))
         doubt = doubts.underrates_noise(scan, selection.value, noise) or selection.doubt
         # Of an estimator's features, only the predictions count.
         is_judged = noise is None and search is LamScan and not subjects[0].A._tabulated
