@@ -22,7 +22,7 @@ from opsolve.kernels.threads import parallel
 Scalars = Any
 
 _SMALL_BYTES = 1 << 16
-_HUGE_BYTES = 1 << 28  # Beyond this, idle buffers would decide whether a problem fits in memory.
+_HUGE_BYTES = 1 << 28  # Idle buffers this large are let go before another is made.
 _SHARED_COPY = 1 << 20  # Shorter copies are done before a second thread wakes.
 _CACHE_LINE, _HUGE_PAGE = 64, 1 << 21
 _TILE = 256  # Columns' factors are repeated to about this length, so that loops vectorise.
@@ -59,12 +59,16 @@ def allocate(shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
     size = (shape if isinstance(shape, int) else math.prod(shape)) * np.dtype(dtype).itemsize
     if size < _SMALL_BYTES:
         return np.empty(shape, dtype)
-    buffers = _buffers.get() if size < _HUGE_BYTES else None
+    buffers = _buffers.get()
     entries = [] if buffers is None else buffers.setdefault(size.bit_length(), [])
     for entry in entries:
         if size <= len(entry[0]) <= 1.05 * size and entry[1]() is None:
             break
     else:
+        if buffers and size >= _HUGE_BYTES:
+            entry = []
+            for others in buffers.values():
+                others[:] = [e for e in others if len(e[0]) < _HUGE_BYTES or e[1]() is not None]
         entry = [aligned(size, np.uint8).data, None]
         entries.append(entry)
     # Every view of `owner` keeps it alive, as its own base is a memoryview and not an array.

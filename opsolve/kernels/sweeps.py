@@ -138,7 +138,7 @@ def sweep(
                 )
                 if is_run:  # Its chunks share each tap's address and coefficients.
                     row = kind(slot) * width
-                    if reaches.size:
+                    if reaches.size and x.itemsize == 4:  # Doubles would not fit in registers.
                         total = _row_sum(load_group, links, reaches, table, row, source, slot)
                     else:
                         total = _tap_sum(load_group, links, taps, table, row, source, slot)

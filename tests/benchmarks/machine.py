@@ -17,16 +17,18 @@ from tests.benchmarks import harness
 
 
 def sparse_scene(side):
-    """Made row by row, so that only the solve decides the peak memory."""
+    """Waves under noise. Made row by row, so that only the solve decides the peak memory."""
     angles, rng = np.linspace(0, 40, side), np.random.default_rng(0)
-    missing = np.empty((side, side), bool)
-    for row in missing:
+    image = np.add.outer(np.sin(angles), np.cos(1.3 * angles))
+    missing = np.empty(image.shape, bool)
+    for values, row in zip(image, missing, strict=True):
+        values += rng.random(side)
         row[:] = rng.random(side) > 0.05
-    return np.add.outer(np.sin(angles), np.cos(1.3 * angles)), missing
+    return image, missing
 
 
-def fill(image, missing):
-    return ops.inpaint(image, missing, regularizer="biharmonic", tol=1e-3)
+def fill(image, missing, tol=1e-3):
+    return ops.Inpainter(missing, regularizer="biharmonic", tol=tol).solve(image).iterations
 
 
 @cache
@@ -84,18 +86,21 @@ def threads():
     harness.row("Ratio", f"{times[0] / times[1]:.2f}x", f"{rates[1] / rates[0]:.2f}x")
 
 
-def _peak(side):
-    fill(*sparse_scene(300))
-    seconds, _ = harness.timed(partial(fill, *sparse_scene(side)))
-    return seconds, 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+def _peak(side, tol):
+    fill(*sparse_scene(300), tol)
+    call = partial(fill, *sparse_scene(side), tol)
+    (first, iterations), (second, _) = harness.timed(call), harness.timed(call)
+    return iterations, first, second, 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def memory():
-    harness.header("Megapixels", "Time", "ns a pixel", "Peak of the process, bytes a pixel")
-    for side in (3162, 10_000):
-        seconds, peak = harness.capped(partial(_peak, side), 600)
-        figures = (f"{value / side**2:.0f}" for value in (1e9 * seconds, peak))
-        harness.row(round(side**2 / 1e6), harness.duration(seconds), *figures)
+    names = "ns a pixel, first call", "Second call", "Peak of the process, bytes a pixel"
+    harness.header("Megapixels", "tol", "Iterations", *names)
+    for tol in (1e-3, 1e-5):
+        for side in (3162, 10_000):
+            iterations, *times, peak = harness.capped(partial(_peak, side, tol), 600)
+            figures = (f"{value / side**2:.0f}" for value in (*(1e9 * t for t in times), peak))
+            harness.row(round(side**2 / 1e6), f"{tol:.0e}", iterations, *figures)
 
 
 if __name__ == "__main__":
