@@ -2,6 +2,8 @@
 
 import sys
 import warnings
+from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -320,6 +322,15 @@ def leave_in_a_callback():
     slab = mpi.Slab((40, 10))
     callback = sys.exit if WORLD.rank == 1 else None
     mpi.solve(slab, ops.Identity(slab.shape), np.ones(slab.shape), callback=callback)
+
+
+def outlive_an_abort():
+    world = SimpleNamespace(Abort=lambda code: None)
+    with mock.patch.object(mpi.ranks, "MPI", SimpleNamespace(COMM_WORLD=world)):
+        try:
+            mpi.ranks.abort("the end")
+        finally:
+            print("ran on", flush=True)
 
 
 def fail_on_one_rank():

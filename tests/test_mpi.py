@@ -127,3 +127,9 @@ def test_one_failing_rank_ends_the_job_with_one_message(program, words):
     assert words in job.stderr
     assert job.stderr.count("opsolve: ") == 1
     assert "Traceback" not in job.stderr
+
+
+def test_a_rank_stops_even_if_the_abort_returns():
+    job = launch(1, "tests.mpi_checks", "outlive_an_abort")
+    assert job.returncode != 0 and "opsolve: the end" in job.stderr
+    assert "ran on" not in job.stdout

@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from mpi4py import MPI
@@ -22,11 +22,12 @@ _OURS: list[Any] = []  # Communicators.
 _SUBSETS = MPI.Comm.Create_keyval()
 
 
-def abort(message: str) -> None:
+def abort(message: str) -> NoReturn:
     """End the whole job."""
     print(f"opsolve: {message}", file=sys.stderr, flush=True)
     time.sleep(0.1)  # The launcher drops output that is still in its pipes.
     MPI.COMM_WORLD.Abort(1)
+    os._exit(1)  # MPICH's Abort can return, and this rank would run on until it is killed.
 
 
 @atexit.register
