@@ -42,7 +42,8 @@ def difference(shape: Shape, axis: int, step: float, boundary: str) -> Taps:
     """The forward difference along one axis."""
     size = shape[axis]
     ahead, here = Taps.along(size, 1, boundary), Taps.identity((size,)).scaled(-1)
-    line = Taps.sum([ahead, here]).scaled(1 / step)
+    # On a lone cell the two cancel; kept, their rounding would swamp a wider step's weights.
+    line = Taps.sum([ahead, here]).scaled(0 if size == 1 and boundary != "constant" else 1 / step)
     return Taps.identity(shape[:axis]).kron(line).kron(Taps.identity(shape[axis + 1 :]))
 
 
