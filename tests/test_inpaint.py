@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import opsolve as ops
 from tests import cases
 
+pytest_plugins = ["tests.routes"]
 NAMES = ("harmonic", "biharmonic", "thin-plate", "tension")
 photograph = functools.cache(cases.photograph)
 
@@ -57,6 +58,7 @@ def test_a_fill_that_overshoots_is_within_tol_in_either_precision(known, tol):
 @pytest.mark.parametrize("lam", [0, 1e-8, 5e-6, 1e-3])
 @pytest.mark.parametrize("shape", [(150, 170), (12, 900), (3000,)])
 @pytest.mark.parametrize("name", ["harmonic", "thin-plate"])
+@pytest.mark.usefixtures("either")
 def test_rough_data_are_within_every_tol(name, shape, lam):
     rng = np.random.default_rng(1)
     missing = scipy.ndimage.gaussian_filter(rng.standard_normal(shape), 5) > 0
@@ -117,6 +119,7 @@ SHAPES = [
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 @pytest.mark.parametrize("name", ["harmonic", "biharmonic", "tension"])
 @pytest.mark.parametrize("lam", [0, 0.5])
+@pytest.mark.usefixtures("either")
 def test_any_grid(shape, name, lam):
     rng = np.random.default_rng(0)
     image, missing = rng.random(shape), rng.random(shape) > 0.1
@@ -126,12 +129,27 @@ def test_any_grid(shape, name, lam):
     assert_allclose(filled, exact, rtol=0, atol=1e-5)
 
 
+@pytest.mark.usefixtures("either")
+@pytest.mark.parametrize("name", NAMES)
+def test_the_step_along_an_axis_of_one_pixel_changes_nothing(name):
+    image, missing = 1e4 + np.random.default_rng(0).random((1, 162)), np.ones((1, 162), bool)
+    missing[0, 40:43] = False
+    filled = ops.inpaint(image, missing, regularizer=name, spacing=(1, 91.3))
+    G = ops.Gradient(162, spacing=91.3).todense()
+    slope = G.T @ G
+    normal = (
+        0.75 * slope @ slope + 0.25 * slope if name == "tension" else cases.energy(name, (162,))
+    )
+    assert_allclose(filled - 1e4, cases.direct_fill(image - 1e4, missing, normal), atol=1e-5)
+
+
 @given(
     st.lists(st.integers(1, 14), min_size=1, max_size=2).map(tuple),
     st.sampled_from(NAMES),
     st.integers(1, 6),
     st.integers(0, 99),
 )
+@pytest.mark.usefixtures("either")
 def test_the_fill_nearest_the_mean_where_it_is_not_unique(shape, name, count, seed):
     rng = np.random.default_rng(seed)
     image, missing = 5 + rng.random(shape), np.ones(shape, bool)
@@ -147,6 +165,7 @@ def test_the_fill_nearest_the_mean_where_it_is_not_unique(shape, name, count, se
 
 
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.usefixtures("either")
 def test_constants_stay_constant(name):
     checkerboard, corner = np.indices((40, 50)).sum(axis=0) % 2 == 0, np.zeros((40, 50), bool)
     corner[:25, :30] = True
@@ -161,6 +180,7 @@ def test_a_long_gap_in_a_signal():
     assert error(filled, cubic, cubic) <= 1e-5
 
 
+@pytest.mark.usefixtures("either")
 def test_the_fill_does_not_depend_on_units():
     image = photograph((60, 70))
     missing = cases.missing_mask("holes", image.shape)
@@ -183,6 +203,7 @@ def test_spacing():
 
 
 @pytest.mark.parametrize("dtype", ["u1", "i2", ">u2", "i8", "f2", "f4", ">f4", ">f8", "c8", "c16"])
+@pytest.mark.usefixtures("either")
 def test_types_and_units_are_kept(dtype):
     exact = 80 + 2 * np.add.outer(np.arange(20), np.arange(30))
     image = (exact + 1j * exact[::-1] if "c" in dtype else exact).astype(dtype)
@@ -203,6 +224,7 @@ def test_integers_are_clipped_and_floats_are_not():
 
 
 @pytest.mark.parametrize("axis", [0, 1, -1])
+@pytest.mark.usefixtures("either")
 def test_channels_are_filled_apart(axis):
     rng = np.random.default_rng(0)
     planes, gaps = rng.random((3, 20, 24)), rng.random((3, 20, 24)) < 0.5
@@ -242,6 +264,7 @@ def test_a_hand_composed_solve_takes_the_same_path():
     assert_allclose(result.x, ops.inpaint(image, ~known, regularizer="biharmonic"), atol=5e-5)
 
 
+@pytest.mark.usefixtures("either")
 def test_an_inpainter_serves_many_images_and_forgets_later_changes():
     image = photograph((40, 50))
     missing = cases.missing_mask("holes", image.shape)

@@ -17,6 +17,7 @@ from opsolve.inpainting import edges, regularizers
 from opsolve.inpainting.planes import Plane
 from tests import cases
 
+pytest_plugins = ["tests.routes"]
 photograph = functools.cache(cases.photograph)
 ADAPTIVE = ("edge", "tv")
 OPTIONS = [
@@ -77,6 +78,7 @@ def cone_solve(image, missing, D, weight, threshold, bounds):
         ((16, 18), (1, 1), 0.05, 0.08, (0.3, 0.6)),
     ],
 )
+@pytest.mark.usefixtures("either")
 def test_tv_reaches_the_optimum(shape, spacing, lam, threshold, bounds):
     image = photograph((shape[0], np.prod(shape[1:], dtype=int))).reshape(shape)
     missing, D = scattered(shape), gradient(shape, spacing)
@@ -98,6 +100,7 @@ def test_tv_reaches_the_optimum(shape, spacing, lam, threshold, bounds):
 
 @pytest.mark.parametrize("kind", cases.MASKS)
 @pytest.mark.parametrize("name", ["biharmonic", "thin-plate"])
+@pytest.mark.usefixtures("either")
 def test_bounds_are_a_constraint_and_not_a_clip(name, kind):
     shape = (32, 32) if kind == "scratches" else (20, 22)
     image = (photograph(shape) > 0.5).astype(float)
@@ -113,6 +116,7 @@ def test_bounds_are_a_constraint_and_not_a_clip(name, kind):
 
 
 @pytest.mark.parametrize("distance", [1, 2, 3])
+@pytest.mark.usefixtures("either")
 def test_a_bound_in_one_gap_reaches_the_gaps_coupled_to_it(distance):
     image, missing = cases.photograph((30, 44)), np.zeros((30, 44), bool)
     missing[5:10, 5:10] = missing[5:10, 9 + distance : 16] = missing[15:28, 20:40] = True
@@ -164,6 +168,7 @@ def test_a_whole_channel_lends_its_edges_to_a_damaged_one():
 
 @pytest.mark.parametrize("shape", [(40, 45), (70, 5), (9, 10, 11), (300,), (1, 90, 2)], ids=str)
 @pytest.mark.parametrize("ragged", [False, True])
+@pytest.mark.usefixtures("multigrid")
 def test_tabulated_stencils_are_the_operators_own(shape, ragged):
     """A `Function` hides the shortcuts, so its solve rests on the products alone."""
     rng = np.random.default_rng(0)
@@ -185,6 +190,7 @@ def test_tabulated_stencils_are_the_operators_own(shape, ragged):
 
 
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
+@pytest.mark.usefixtures("either")
 def test_units_offsets_and_hidden_values_change_nothing(options):
     image, missing = photograph((30, 34)), cases.missing_mask("holes", (30, 34))
     filled = ops.inpaint(image, missing, **options)
@@ -214,6 +220,7 @@ def test_nothing_crosses_a_wall_of_ignored_pixels(options):
 
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
 @pytest.mark.parametrize("shape", [(1,), (2,), (1, 40), (2, 2), (5, 6, 7)], ids=str)
+@pytest.mark.usefixtures("either")
 def test_constants_on_any_grid(options, shape):
     missing = scattered(shape)
     missing.flat[0] = False
@@ -223,6 +230,7 @@ def test_constants_on_any_grid(options, shape):
 
 @pytest.mark.parametrize("name", ADAPTIVE)
 @pytest.mark.parametrize("dtype", ["u1", "f4", "c16"])
+@pytest.mark.usefixtures("either")
 def test_a_small_gap_in_a_large_image(name, dtype):
     image = (200 * photograph((90, 100))).astype(dtype)[..., None].repeat(2, -1)
     missing = np.zeros(image.shape, bool)
@@ -233,6 +241,7 @@ def test_a_small_gap_in_a_large_image(name, dtype):
     assert np.abs(filled[missing].astype(complex) - image[missing]).mean() < 30
 
 
+@pytest.mark.usefixtures("either")
 def test_a_users_rule_reaches_its_fixed_point():
     image = np.stack([photograph((24, 26)), photograph((24, 26), "camera")], -1)
     missing, G = scattered((24, 26)), ops.Gradient((24, 26))

@@ -10,12 +10,14 @@ import opsolve as ops
 from opsolve.inpainting.coasts import Coastal
 from tests import cases
 
+pytest_plugins = ["tests.routes"]
 IMAGE = cases.photograph((60, 80))
 
 
 @pytest.mark.parametrize("lam", [0, 0.3])
 @pytest.mark.parametrize("name", ["harmonic", "biharmonic", "thin-plate", "tension"])
 @pytest.mark.parametrize("gap", [1, 2, 3])
+@pytest.mark.usefixtures("either")
 def test_ignoring_a_margin_is_cropping(name, lam, gap):
     ignore, missing = np.ones(IMAGE.shape, bool), np.zeros(IMAGE.shape, bool)
     ignore[10:, :60], missing[9 + gap : 40, 20 : 61 - gap] = False, True
@@ -65,6 +67,7 @@ def test_an_island_without_data_stays_missing_and_is_reported(name):
     assert_array_equal(result.unfilled, island)
 
 
+@pytest.mark.usefixtures("either")
 def test_holes_only_leaves_the_collar():
     rows, columns = np.indices(IMAGE.shape)
     collar, hole = rows + columns < 30, np.hypot(rows - 24, columns - 22) < 10

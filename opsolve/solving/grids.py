@@ -165,7 +165,7 @@ class GridPlan:
     def fusable(self) -> bool:
         """Whether the packed matrix is the operators' own stencil data, and not a probed guess."""
         objective = self.objective
-        if objective.picks is None or objective.G is None or len(self.setup.equations.charts) > 1:
+        if objective.picks is None or objective.G is None or self.setup.equations.terms.seams:
             return False
         ours = objective.exact or all(leaf._native for leaf in algebra.leaves(objective.A))
         return ours and not self.setup.equations.terms.couplings.probed

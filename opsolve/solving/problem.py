@@ -18,6 +18,7 @@ from opsolve.solvers.driver import Controls, Outcome
 from opsolve.solvers.result import Result, State, summarised
 from opsolve.solvers.stopping import LEEWAY, Goal, Verdict
 from opsolve.solving import dense, given, packed, qr
+from opsolve.solving.band import Band
 from opsolve.solving.choice import Choice, before_multigrid, choose
 from opsolve.solving.grids import GridPlan
 from opsolve.solving.objective import Objective, Start
@@ -103,6 +104,9 @@ class Problem:
         free = free and self.method == "auto" and not (self._asked and self._asked.M)
         note = self._why_direct(controls, free)
 
+        def direct(x: Array, outcome: Outcome, method: str, why: str) -> Result:
+            return self._result(x.astype(kept, copy=False), outcome, tol, method, Choice(note=why))
+
         def run() -> Generator[State, None, Result]:
             why, limited = note, controls
             unaided = free and not (self.grid or self.transform)
@@ -113,9 +117,10 @@ class Problem:
                     if result.converged:
                         return result
                 if found := self._qr.solve(data, x0, centre, goal):
-                    x, outcome = found[0].astype(kept, copy=False), found[1]
-                    return self._result(x, outcome, tol, "qr", Choice(note="A is dense or small"))
+                    return direct(*found, "qr", "A is dense or small")
             if why is None:
+                if free and self._band and (found := self._band.solve(data, centre, goal)):
+                    return direct(*found, "cholesky", "few cells are unknown")
                 resort = unaided and self._work <= dense.AFFORDABLE
                 if resort:  # Iterate only for about as long as the SVD would take.
                     limited = replace(controls, maxiter=dense.worth(self.objective))
@@ -128,7 +133,7 @@ class Problem:
             x, outcome = plan.solve(data, x0, centre, goal)
             if plan.inverse.rank < min(self.objective.A.shape) and not self.objective.exact:
                 why += f"; {plan.inverse.rank} singular values were kept"
-            return self._result(x.astype(kept, copy=False), outcome, tol, "svd", Choice(note=why))
+            return direct(x, outcome, "svd", why)
 
         return run()
 
@@ -170,6 +175,10 @@ class Problem:
     @cached_property
     def _qr(self) -> qr.QRPlan:
         return qr.QRPlan(self.objective)
+
+    @cached_property
+    def _band(self) -> Band | None:
+        return Band(self.grid) if self.grid else None
 
     @cached_property
     def _choice(self) -> Choice:

@@ -22,7 +22,7 @@ class Chart:
     """The equations in packed form, on cells whose stencils do not wrap around the grid."""
 
     def __init__(self, terms: Terms, active: Array, shift: Shape | None = None) -> None:
-        self.terms, self.packing = terms, Packing(active, terms.offsets, shift)
+        self.terms, self.active, self.packing = terms, active, Packing(active, terms.offsets, shift)
         self.matrix = self.penalty = GridMatrix.packed(terms.couplings, terms.factor, self.packing)
         self.weights = None
         if isinstance(terms.data, Couplings):
@@ -67,11 +67,13 @@ class GridEquations:
     """
 
     def __init__(self, terms: Terms, active: Array) -> None:
-        self.terms, self.active, self._uncovered = terms, active, None
+        self.terms, self.active = terms, active
+
+    @cached_property
+    def charts(self) -> list[Chart]:
+        terms, active, charts = self.terms, self.active, []
         if not (seams := terms.seams):
-            self.charts = [Chart(terms, active)]
-            return
-        self.charts, self._uncovered = [], active.copy()
+            return [Chart(terms, active)]
         reach, count = np.abs(terms.offsets).max(axis=0), len(seams) + 1
         for k in range(count):
             shift = tuple(k * n // count * (a in seams) for a, n in enumerate(active.shape))
@@ -79,8 +81,15 @@ class GridEquations:
             for axis in seams:
                 seam = np.arange(-reach[axis], reach[axis]) - shift[axis]
                 np.moveaxis(inside, axis, 0)[seam % active.shape[axis]] = False
-            self.charts.append(Chart(terms, inside, shift))
-            self._uncovered &= ~inside
+            charts.append(Chart(terms, inside, shift))
+        return charts
+
+    @cached_property
+    def _uncovered(self) -> Array | None:
+        """On a periodic grid, the active cells that no chart holds."""
+        if len(self.charts) == 1:
+            return None
+        return self.active & ~np.any([chart.active for chart in self.charts], axis=0)
 
     @cached_property
     def preconditioner(self) -> Operator:

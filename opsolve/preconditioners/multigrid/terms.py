@@ -24,7 +24,7 @@ class Terms:
             return self.couplings.offsets
         return np.unique(np.vstack([self.couplings.offsets, self.data.offsets]), axis=0)
 
-    @property
+    @cached_property
     def seams(self) -> list[int]:
         """The periodic axes."""
         other = self.data if isinstance(self.data, Couplings) else self.couplings

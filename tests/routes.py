@@ -1,0 +1,16 @@
+"""Small exact fills are factorised; these fixtures send them through multigrid as well."""
+
+import pytest
+
+from opsolve.solving import band
+
+
+@pytest.fixture
+def multigrid(monkeypatch):
+    monkeypatch.setattr(band, "_MOST_ENTRIES", 0)
+
+
+@pytest.fixture(params=["auto", "multigrid"])
+def either(request):
+    if request.param == "multigrid":
+        request.getfixturevalue("multigrid")
