@@ -54,3 +54,19 @@ def test_the_ringing_of_a_jpeg_is_no_stroke(marked, quality):
         ImageDraw.Draw(image).line(rng.integers(160, size=4).tolist(), 255, width)
     mask = np.array(image)
     assert not marked(mask, "jpg", quality=quality)[mask == 0].any()
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg"])
+@pytest.mark.parametrize("ground", [60, 110, 128, 140, 200, 225])
+def test_white_strokes_on_a_grey_ground(marked, suffix, ground):
+    mask = np.full((200, 200), ground, np.uint8)
+    mask[21:180, 21:30] = mask[101:105, 50:170] = 255
+    assert_array_equal(marked(mask, suffix), mask == 255)
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg"])
+@pytest.mark.parametrize(("paper", "ink"), [(255, 60), (230, 60), (200, 100), (160, 60)])
+def test_dull_paper_around_grey_strokes_is_still_paper(marked, suffix, paper, ink):
+    mask = np.full((200, 200), paper, np.uint8)
+    mask[21:180, 21:30] = mask[101:105, 50:170] = ink
+    assert_array_equal(marked(mask, suffix), mask == paper)

@@ -40,6 +40,8 @@ def marked(mask: Picture) -> Array:
             "is a picture, not a mask; if the gaps are painted on it, "
             "give it as the input, with their colour as --value"
         )
+    if ground := _grey_ground(level, top):
+        return _strokes(np.maximum(level - np.float32(ground), 0), top - ground, mask.format)
     middle = max(top, mask.full) / 2
     if _is_opaque(mask) and _count(whiteness > middle) > _count(level <= middle):
         paper = members.greatest(float(whiteness.max()))
@@ -49,6 +51,16 @@ def marked(mask: Picture) -> Array:
 
 def _count(marks: Array) -> int:
     return team.current().total(int(np.count_nonzero(marks)))
+
+
+def _grey_ground(level: Array, top: float) -> float:
+    """The median level, if nothing is black and the strokes are lighter than that; otherwise 0."""
+    members = team.current()
+    if not top / 8 < (least := -members.greatest(-float(level.min()))) < top:
+        return 0
+    below = members.total(np.histogram(level, _SHADES, (0, top))[0]).cumsum()
+    ground = below.searchsorted(below[-1] / 2) / _SHADES * top
+    return ground if top - ground > max(2 * (ground - least), top / 16) else 0
 
 
 def _levels(mask: Picture) -> tuple[Array, Array]:
