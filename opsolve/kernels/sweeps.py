@@ -57,23 +57,27 @@ def _row_sum(
 ) -> Any:
     """As `_tap_sum`, where taps fill each row to its reach. Shuffles beat unaligned loads."""
     centre = read(x, slot * LANES)
-    t0 = t1 = t2 = blend(0, centre, 0.0)
+    total = blend(0, centre, 0.0)
+
+    def plus(total: Any, cells: Any, row: int) -> Any:
+        return total + (cells - centre) * load(table, row), row + LANES
+
     for line in range(np.uintp(len(reaches))):
         at, reach = np.int64(links[np.uintp(slot), line]) * LANES, reaches[line]
         middle = read(x, at)
         if reach == 0:
-            t2, row = t2 + (middle - centre) * load(table, row), row + LANES
+            total, row = plus(total, middle, row)
             continue
         left, right = read(x, at - LANES), read(x, at + LANES)
         if reach == 2:
-            t0, row = t0 + (shifted(left, middle, 14) - centre) * load(table, row), row + LANES
-        t1, row = t1 + (shifted(left, middle, 15) - centre) * load(table, row), row + LANES
+            total, row = plus(total, shifted(left, middle, 14), row)
+        total, row = plus(total, shifted(left, middle, 15), row)
         if line != np.uintp(len(reaches) // 2):
-            t2, row = t2 + (middle - centre) * load(table, row), row + LANES
-        t0, row = t0 + (shifted(middle, right, 1) - centre) * load(table, row), row + LANES
+            total, row = plus(total, middle, row)
+        total, row = plus(total, shifted(middle, right, 1), row)
         if reach == 2:
-            t1, row = t1 + (shifted(middle, right, 2) - centre) * load(table, row), row + LANES
-    return t0 + t1 + t2
+            total, row = plus(total, shifted(middle, right, 2), row)
+    return total
 
 
 @lean_kernel
@@ -138,7 +142,7 @@ def sweep(
                 )
                 if is_run:  # Its chunks share each tap's address and coefficients.
                     row = kind(slot) * width
-                    if reaches.size and x.itemsize == 4:  # Doubles would not fit in registers.
+                    if reaches.size:
                         total = _row_sum(load_group, links, reaches, table, row, source, slot)
                     else:
                         total = _tap_sum(load_group, links, taps, table, row, source, slot)
