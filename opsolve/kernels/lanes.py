@@ -6,7 +6,7 @@ registers that the processor has. Arrays are indexed as flat, and bounds are not
 """
 
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -195,24 +195,25 @@ def shifted(typing: Any, a: Any, b: Any, first: Any) -> Any:
     return a(a, b, first), build
 
 
-def _rearrangement(order: Iterable[int]) -> Callable[..., Any]:
-    """Make `f(a, b)`, which picks the given lanes of a followed by b."""
-    picked = list(order)
+def _rearrangement(source: Callable[[int, int], int]) -> Callable[..., Any]:
+    """Make `f(a, b)`, whose lane i of n is lane `source(i, n)` of a followed by b."""
 
     @intrinsic
     def rearrange(typing: Any, a: Any, b: Any) -> Any:
         def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return _shuffle(builder, arguments[0], arguments[1], picked)
+            order = [source(i, a.count) for i in range(a.count)]
+            return _shuffle(builder, arguments[0], arguments[1], order)
 
         return a(a, b), build
 
     return rearrange
 
 
-evens = _rearrangement(range(0, 2 * LANES, 2))
-odds = _rearrangement(range(1, 2 * LANES, 2))
-weave_low = _rearrangement(i // 2 + i % 2 * LANES for i in range(LANES))
-weave_high = _rearrangement((i + LANES) // 2 + i % 2 * LANES for i in range(LANES))
+evens = _rearrangement(lambda i, n: 2 * i)
+odds = _rearrangement(lambda i, n: 2 * i + 1)
+delayed = _rearrangement(lambda i, n: n - 1 + i)  # b, one lane later, after a's last.
+weave_low = _rearrangement(lambda i, n: i // 2 + i % 2 * n)
+weave_high = _rearrangement(lambda i, n: (i + n) // 2 + i % 2 * n)
 
 
 def _define(symbol: Callable[..., Any], instruction: str) -> None:

@@ -3,25 +3,34 @@
 Along a halved axis, coarse cell J spreads over fine cells 2 J - 2 to 2 J + 1 with four weights.
 Along the last axis these are `across` (empty if that axis is not halved). The other axes are
 folded into tables of rows: `children` and `parents` pair rows by the weights `down`.
+Where chunks lie side by side on both grids, a group of coarse ones is taken at a time.
 """
+
+from typing import Any
 
 import numpy as np
 
-from opsolve.kernels.jit import Array, inline, kernel, lean_kernel
+from opsolve.kernels.jit import Array, Kernel, inline, kernel, lean_kernel
 from opsolve.kernels.lanes import (
     ALL,
+    GROUP,
     LANES,
     blend,
+    delayed,
     evens,
+    fence,
     load,
+    load_group,
     odds,
     prefetch,
     shifted,
     store,
+    stream,
     weave_high,
     weave_low,
     zeros,
 )
+from opsolve.kernels.layout import EMPTY
 from opsolve.kernels.surveys import PLAIN
 from opsolve.kernels.sweeps import AHEAD, CACHED, neighbour
 
@@ -51,6 +60,28 @@ def coarsen_active(slots: Array, bits: Array, children: Array, across: Array, ou
             out[row, column] = (word | word >> 8) & ALL
 
 
+@inline
+def _cut(places: Array, slot: int) -> int:
+    """The next slot that no run straddles, so that results do not depend on the threads."""
+    while slot < len(places) and places[slot, 1] % (2 * GROUP) > 0:
+        if places[slot, 0] != places[slot - 1, 0]:
+            break
+        slot += 1
+    return slot
+
+
+@inline
+def _starts_run(places: Array, slot: int, stop: int, count: int) -> bool:
+    """Whether this slot and the next ones hold `count` chunks in a row, from a multiple of that."""
+    first, last = np.uintp(slot), np.uintp(slot + count - 1)
+    return (
+        places[first, 1] % count == 0
+        and slot + count <= stop
+        and places[last, 0] == places[first, 0]
+        and places[last, 1] == places[first, 1] + count - 1
+    )
+
+
 @lean_kernel
 def restrict(
     start: int,
@@ -66,25 +97,53 @@ def restrict(
 ) -> None:
     """out = P^T fine."""
     is_far = fine.size > CACHED // 4
-    for slot in range(np.uintp(start), np.uintp(stop)):
-        a = b = c = zeros(out)
-        if bits[slot]:
-            row, column = np.uintp(places[slot, 0]), np.int64(places[slot, 1])
-            first = 2 * column if across.size else column
-            for k in range(down.size):
-                child = np.uintp(children[row, k])
-                left = np.int64(fine_slots[child, np.uintp(first)]) * LANES
-                middle = np.int64(fine_slots[child, np.uintp(first + 1)]) * LANES
-                right = np.int64(fine_slots[child, np.uintp(first + 2)]) * LANES
-                a, b = a + down[k] * load(fine, left), b + down[k] * load(fine, middle)
-                c = c + down[k] * load(fine, right)
-                if is_far and column & 1:
-                    prefetch(fine, right + AHEAD)
-            if across.size:
-                u, v = shifted(a, b, 14), shifted(b, c, 14)
-                early = across[0] * evens(u, v) + across[1] * odds(u, v)
-                b = early + across[2] * evens(b, c) + across[3] * odds(b, c)
-        store(out, np.int64(slot) * LANES, b)
+    is_streamed = out.size > CACHED and out.ctypes.data % 64 == 0
+
+    def child(row: Any, k: Any, column: int) -> Any:
+        return np.int64(fine_slots[np.uintp(children[row, k]), np.uintp(column)])
+
+    def gathered(read: Kernel, count: int, row: Any, first: int) -> Any:
+        a = b = c = blend(0, read(fine, 0), 0.0)
+        for k in range(np.uintp(down.size)):
+            middle, right = child(row, k, first) * LANES, child(row, k, first + count) * LANES
+            a = a + down[k] * load(fine, child(row, k, first - 1) * LANES)
+            b, c = b + down[k] * read(fine, middle), c + down[k] * read(fine, right)
+            if is_far and count > 1 and k >= down.size - 2:  # The others were read just now.
+                prefetch(fine, middle + AHEAD)
+                prefetch(fine, right + AHEAD)
+        if not across.size:
+            return b
+        even, odd = evens(b, c), odds(b, c)
+        left = across[0] * evens(a, a) + across[1] * odds(a, a)
+        early = delayed(left, across[0] * even + across[1] * odd)
+        return early + across[2] * even + across[3] * odd
+
+    slot, stop = _cut(places, start), _cut(places, stop)
+    while slot < stop:
+        here, row, column = (
+            slot * LANES,
+            np.uintp(places[np.uintp(slot), 0]),
+            places[np.uintp(slot), 1],
+        )
+        first, is_used = (2 * column if across.size else column) + 1, bits[np.uintp(slot)] != 0
+        is_run = is_used and across.size > 0 and _starts_run(places, slot, stop, GROUP)
+        is_run = is_run and first + 2 * GROUP <= fine_slots.shape[1]
+        for k in range(np.uintp(down.size * is_run)):
+            head = child(row, k, first)
+            if head == EMPTY or child(row, k, first + 2 * GROUP - 1) != head + 2 * GROUP - 1:
+                is_run = False
+                break
+        if is_run:
+            value = gathered(load_group, GROUP, row, first)
+            if is_streamed:
+                stream(out, here, value)
+            else:
+                store(out, here, value)
+        else:
+            store(out, here, gathered(load, 1, row, first) if is_used else zeros(out))
+        slot += GROUP if is_run else 1
+    if is_streamed:
+        fence()
 
 
 @lean_kernel
@@ -102,31 +161,56 @@ def prolong(
     out: Array,
 ) -> None:
     """out += scale P coarse, on the active cells."""
-    outside, latest = coarse_slots.shape[0] - 1, (-1, -1)
-    even = odd = zeros(out)
-    for slot in range(np.uintp(start), np.uintp(stop)):
-        if bits[slot] == 0:
+    outside, is_far = coarse_slots.shape[0] - 1, out.size > CACHED // 4
+
+    def parent(row: Any, k: Any, column: int) -> Any:
+        return np.int64(coarse_slots[np.uintp(parents[np.uintp(row), k]), np.uintp(column)])
+
+    def spread(read: Kernel, count: int, row: Any, first: int) -> Any:
+        a = b = blend(0, read(coarse, 0), 0.0)
+        for k in range(np.uintp(down.size)):
+            if parents[np.uintp(row), k] != outside:
+                left, right = parent(row, k, first) * LANES, parent(row, k, first + 1) * LANES
+                a, b = a + down[k] * read(coarse, left), b + down[k] * read(coarse, right)
+                if is_far and count > 1:
+                    prefetch(coarse, left + AHEAD)
+        if not across.size:
+            return a, a
+        b = shifted(a, b, 1)
+        even, odd = across[2] * a + across[0] * b, across[3] * a + across[1] * b
+        return weave_low(even, odd), weave_high(even, odd)
+
+    def add(read: Kernel, count: int, slot: int, value: Any) -> None:
+        here, word = slot * LANES, np.int64(0)
+        for k in range(count):
+            word |= np.int64(bits[np.uintp(slot + k)]) << LANES * k
+        if is_far and count > 1:
+            prefetch(out, here + AHEAD)
+        value = value * read(scale, here) if scale.size else value
+        store(out, here, read(out, here) + blend(word, value, 0.0))
+
+    low = high = zeros(out)
+    slot, stop, latest = _cut(places, start), _cut(places, stop), (-1, -1)
+    while slot < stop:
+        if bits[np.uintp(slot)] == 0:
+            slot += 1
             continue
-        here, row, column = np.int64(slot) * LANES, int(places[slot, 0]), places[slot, 1]
+        row, column = int(places[np.uintp(slot), 0]), places[np.uintp(slot), 1]
         first = (column >> 1 if across.size else column) + 1
-        if row != latest[0] or first != latest[1]:  # Two chunks have the same parents.
-            a = b = zeros(out)
-            for k in range(down.size):
-                parent = np.uintp(parents[np.uintp(row), k])
-                if parent != outside:
-                    left = np.int64(coarse_slots[parent, np.uintp(first)]) * LANES
-                    right = np.int64(coarse_slots[parent, np.uintp(first + 1)]) * LANES
-                    a, b = a + down[k] * load(coarse, left), b + down[k] * load(coarse, right)
-            even, latest = a, (row, first)
-            if across.size:
-                b = shifted(a, b, 1)
-                even, odd = across[2] * a + across[0] * b, across[3] * a + across[1] * b
-        a = even
-        if across.size:
-            a = weave_high(even, odd) if column & 1 else weave_low(even, odd)
-        if scale.size:
-            a = a * load(scale, here)
-        store(out, here, load(out, here) + blend(bits[slot], a, 0.0))
+        is_run = across.size > 0 and _starts_run(places, slot, stop, 2 * GROUP)
+        for k in range(np.uintp(down.size * is_run)):
+            if parents[np.uintp(row), k] != outside:
+                head = parent(row, k, first)
+                is_run &= (head != EMPTY) & (parent(row, k, first + GROUP) == head + GROUP)
+        if is_run:
+            early, late = spread(load_group, GROUP, row, first)
+            add(load_group, GROUP, slot, early)
+            add(load_group, GROUP, slot + GROUP, late)
+        else:
+            if row != latest[0] or first != latest[1]:  # Two chunks have the same parents.
+                (low, high), latest = spread(load, 1, row, first), (row, first)
+            add(load, 1, slot, high if column & 1 else low)
+        slot += 2 * GROUP if is_run else 1
 
 
 @kernel
