@@ -82,7 +82,8 @@ class Householder:
     def __init__(self, matrix: Array, overwrite: bool = False) -> None:
         columns = matrix.shape[1]
         factorise, self._multiply = scipy.linalg.get_lapack_funcs(["geqrt", "gemqrt"], [matrix])
-        panel = min(columns, 32 if columns < 256 else 128)
+        best = 8 if columns < 64 else 32 if columns < 400 else 64 if columns < 1000 else 128
+        panel = min(best, columns)
         self._reflections, self._factors, _ = factorise(panel, matrix, overwrite_a=overwrite)
         self.triangle = np.triu(self._reflections[:columns])
 
@@ -99,7 +100,7 @@ def streamed_triangle(top: Array, read: Callable[[slice], Array], height: int) -
     """The R of a triangle stacked on `height` more rows, which are read a few at a time."""
     n = len(top)
     # Blocks are tall, so that the triangle on top of each adds little work.
-    blocks = -(-height // max(6 * n, 2 * _PIECE // n))
+    blocks = -(-height // max(6 * n, 2 * _PIECE // n, 4000 if n > 100 else 0))
     step, piece = -(-height // blocks), max(_PIECE // n, 64)
     stack = np.empty((n + step, n), top.dtype, order="F")
     for start in range(0, height, step):
