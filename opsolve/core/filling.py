@@ -73,7 +73,8 @@ def arranged(view: Array, shape: tuple[int, ...]) -> Array:
     if view.nbytes < _FEW and view.shape == shape:
         return view.copy()
     out = vectors.allocate(shape, view.dtype)
-    if out.size < _FEW:
+    # Repeats of one long run are as quick as memory allows, and threads only slow them.
+    if out.size < _FEW or (len(view) == 1 and view.shape[1:] == shape[1:] and view.size > 64):
         out[...] = view
     else:
         copy = _copy_colours if len(shape) > 2 and shape[-1] <= 4 else vectors.copy_rows
