@@ -45,45 +45,61 @@ def before_multigrid(objective: Objective, earlier: Choice | None, lam: float) -
     The trial also proves the minimiser unique, and finds the eigenvalue that bounds the error.
     `earlier` is the choice for another `lam`, which can spare the trial.
     """
-    A, fit, G = objective.A, objective.fit, objective.G
-    if G is None or objective.ridge or objective.exact or objective.picks or objective.real_linear:
+    fit = objective.fit
+    if (taps := _blur_taps(objective)) <= _NARROW:
         return None
-    if A._tabulated or team.current().size > 1 or dense.work(objective) <= dense.SMALL:
-        return None
-    rows, columns = unweighted(fit)[0].shape
-    if not columns / 2 < rows < 4 * columns:
-        return None
-    response = np.abs(impulse_response(fit))
-    if (taps := int(np.count_nonzero(response > 1e-9 * response.max()))) <= _NARROW:
-        return None
-    # Multigrid needs no table of cells for a plain stencil, and no charts unless it wraps.
-    stencil = fit._taps() if taps <= MOST_TAPS else None
-    is_plain = stencil is not None and np.abs(stencil.offsets).max() <= MOST_REACH
-    steps = taps // 6 * (taps > _WIDE) if is_plain else _patience(fit, taps)
-    name = earlier.name if earlier else "auto" if steps and not is_plain else "dct"
-    S = Spectral(fit, G, objective.lam, transform=name)
-    if is_plain and S.spread < _STIFF:
-        steps, earlier = 0, None
-    M, weakest = S @ S.H, 1.0 if S.mismatch < _EXACT else None
-    if weakest is None and earlier:  # No eigenvalue falls by more than lam changes.
-        bound = earlier.weakest * min(lam / objective.lam, objective.lam / lam)
-        weakest = bound if bound > _INHERITED else None
-    if weakest is None and S.mismatch < (0.5 if steps else 1e-3):
-        N, cells = objective.B.H @ objective.B, np.ones(A.in_shape, bool)
+    is_plain = _is_plain(fit, taps)
+    patience = _patience(fit, taps, is_plain)
+    name = "auto" if patience and not is_plain else "dct"
+    S = Spectral(fit, objective.G, objective.lam, transform=earlier.name if earlier else name)
+    if is_plain and S.spread < _STIFF:  # Multigrid is quick here; only a near match beats it.
+        patience, earlier = 0, None
+    # No eigenvalue falls by more than lam changes.
+    bound = earlier.weakest * min(lam / objective.lam, objective.lam / lam) if earlier else 0.0
+    M, weakest = S @ S.H, None
+    if S.mismatch < _EXACT:
+        weakest = 1.0
+    elif bound > _INHERITED:
+        weakest = bound
+    elif S.mismatch < (0.5 if patience else 1e-3):
+        N, cells = objective.B.H @ objective.B, np.ones(objective.A.in_shape, bool)
         kind = np.result_type(N.dtype, float)
-        weakest, _ = trial(cells, lambda x: x.ravel().astype(kind), N, M, steps or 5)
+        weakest, _ = trial(cells, lambda x: x.ravel().astype(kind), N, M, patience or 5)
     if weakest is None:
         return None
     return Choice(M, S.transform, _ALIKE, True, 0.0, S.spread**0.5, weakest)
 
 
-def _patience(fit: Operator, taps: int) -> int:
-    """The longest trial after which a transform still beats a table of cells, as measured."""
+def _blur_taps(objective: Objective) -> int:
+    """How many taps A^H A has, or 0 if this is no large, regularised blur."""
+    if objective.plain or objective.exact or objective.picks or objective.real_linear:
+        return 0
+    if objective.A._tabulated or team.current().size > 1 or dense.work(objective) <= dense.SMALL:
+        return 0
+    rows, columns = unweighted(objective.fit)[0].shape
+    if not columns / 2 < rows < 4 * columns:
+        return 0
+    response = np.abs(impulse_response(objective.fit))
+    return int(np.count_nonzero(response > 1e-9 * response.max()))
+
+
+def _is_plain(fit: Operator, taps: int) -> bool:
+    """Whether multigrid can do without a table of cells, and without charts."""
+    stencil = fit._taps() if taps <= MOST_TAPS else None
+    return stencil is not None and np.abs(stencil.offsets).max() <= MOST_REACH
+
+
+def _patience(fit: Operator, taps: int, is_plain: bool) -> int:
+    """The longest trial after which a transform still beats multigrid, as measured."""
     if taps > MOST_TAPS:
         return _TRIAL_STEPS
+    if taps > _WIDE:
+        return taps // 6 if is_plain else taps
+    if is_plain:
+        return 0
     felt = np.abs(fit._apply(fit._apply(np.ones(fit.in_shape)), adjoint=True))
     has_holes = felt.min() < 0.01 * felt.mean()
-    return taps * (taps > _WIDE or not has_holes)
+    return 0 if has_holes else taps
 
 
 def choose(objective: Objective, no_grid: str) -> Choice:
