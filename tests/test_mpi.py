@@ -44,6 +44,13 @@ def test_ranks_write_the_serial_files(ranks):
     assert "check_bad_input passed" in job.stdout
 
 
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_ranks_fuse_sweeps(ranks):
+    job = launch(ranks, "tests.mpi_sweeps")
+    assert job.returncode == 0, job.stderr
+    assert "check_fusing_keeps_the_bits passed" in job.stdout
+
+
 def test_one_rank_reports_and_shows_progress():
     np.save("a.npy", GAPPY)
     job = launch(2, "opsolve", "inpaint", "a.npy", "-o", "b.npy", "--mpi")

@@ -37,7 +37,7 @@ class Margins:
     """The active chunks of a layout that other members of a team own, if there are any."""
 
     def __init__(self, layout: "Layout", slabs: Slabs | None) -> None:
-        self.slabs = slabs
+        self.slabs, first, last = slabs, 0, layout.count
         if slabs is not None:
             slots = np.flatnonzero(layout.bits)
             rows = layout.places[slots, 0] // math.prod(layout.shape[1:-1])
@@ -45,6 +45,12 @@ class Margins:
                 [(peer, slots[slice(*rows.searchsorted([r.start, r.stop]))]) for peer, r in way]
                 for way in slabs.traffic
             )
+            for peer, shared in self._sent + self._received:
+                if peer < slabs.team.rank:
+                    first = int(shared.max(initial=first - 1)) + 1
+                else:
+                    last = int(shared.min(initial=last))
+        self.interior = -(-first // GROUP), last // GROUP  # Groups that no other member shares.
 
     def share(self, array: Array, kinds: Array | None = None) -> Array:
         """Fetch these chunks of a vector, or of a table that `kinds` indexes; return the array."""

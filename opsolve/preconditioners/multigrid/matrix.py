@@ -75,25 +75,34 @@ class GridMatrix(Operator, native=True):
         """Run `kernels.sweeps.sweep`; return the last sweep's output, and its input."""
         layout, count = self.layout, len(stages)
         groups, lag, cost = layout.count // GROUP, layout.lag, GROUP * self.cost * count
-        cuts = split(groups, cost)
-        is_crowded = len(cuts) > 2 and cuts[1] < 3 * count * lag
-        if count > 1 and (is_crowded or layout.slabs is not None):
+        fixed, terms = (lag, *self.arrays, *layout.groups), (b, gain, scale)
+        rest, (first, last) = (*fixed, stages, *terms, x, spare), layout.margins.interior
+        cuts = split(last - first, cost)
+        if count == 1 or (len(cuts) == 2 and layout.slabs is None):
+            parallel(sweeps.sweep, groups, cost, lag, *rest)
+            return (layout.margins.share(spare), x) if count % 2 else (x, spare)
+        if cuts[1] < 3 * count * lag:  # Too narrow for sweeps to follow one another.
             for stage in stages:
-                x, spare = self.sweep(stage[None], b, gain, scale, x, spare)
+                x, spare = self.sweep(stage[None], *terms, x, spare)
             return x, spare
-        rest = lag, *self.arrays, *layout.groups, stages, b, gain, scale, x, spare
-        if count == 1 or len(cuts) == 2:
-            parallel(sweeps.sweep, groups, cost, lag, *rest)
-        else:
 
-            def wedges(start: int, stop: int) -> None:
-                for cut in cuts[start + 1 : stop + 1]:  # What the threads left between them.
-                    sweeps.sweep(cut, cut, -lag, *rest)
+        def bands(start: int, stop: int) -> None:
+            sweeps.sweep(first + start, first + stop, lag, *rest)
 
-            x[: FIRST * LANES] = spare[: FIRST * LANES] = 0  # Any thread may read these first.
-            parallel(sweeps.sweep, groups, cost, lag, *rest)
-            parallel(wedges, len(cuts) - 2, cost * count * lag)
-        return (layout.margins.share(spare), x) if count % 2 else (x, spare)
+        def wedges(start: int, stop: int) -> None:
+            for cut in cuts[start + 1 : stop + 1]:  # What the threads left between them.
+                sweeps.sweep(first + cut, first + cut, -lag, *rest)
+
+        x[: FIRST * LANES] = spare[: FIRST * LANES] = 0  # Any band may read these first.
+        parallel(bands, last - first, cost)
+        parallel(wedges, len(cuts) - 2, cost * count * lag)
+        for k in range(count):  # Beside other members, each sweep waits for their last one.
+            if first > 0:
+                sweeps.sweep(0, first + k * lag, 0, *fixed, stages[k : k + 1], *terms, x, spare)
+            if last < groups:
+                sweeps.sweep(last - k * lag, groups, 0, *fixed, stages[k : k + 1], *terms, x, spare)
+            x, spare = layout.margins.share(spare), x
+        return x, spare
 
     def residual(self, x: Array, b: Array) -> Array:
         """A new vector b - A x, which is zero on the cells that are not active."""
