@@ -13,7 +13,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import opsolve as ops
 from opsolve import mpi
+from opsolve.solving import band
 
+band._MOST_ENTRIES = 0  # Iterations are compared, so small serial fills must cycle too.
 WORLD = MPI.COMM_WORLD
 SHAPE = (301, 290)
 

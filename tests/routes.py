@@ -1,4 +1,4 @@
-"""Small exact fills are factorised; these fixtures send them through multigrid as well."""
+"""Small exact fills get one factorised level; these fixtures send them through the cycle too."""
 
 import pytest
 

@@ -51,8 +51,8 @@ class Result:
     lam
         The regulariser's weight.
     method, preconditioner, note
-        What ran, and why. The method is one that `solve` takes, "qr" or "cholesky". The
-        preconditioner is "multigrid", "sketch", "dct", "fft", "column scaling", "user" or "none".
+        What ran, and why. The method is one that `solve` takes, or "qr". The preconditioner is
+        "multigrid", "sketch", "dct", "fft", "column scaling", "user" or "none".
     history
         One record a step: the worst column's estimated `error`, and three norms over all
         columns. `gradient` is that of the normal equations' residual, as the preconditioner

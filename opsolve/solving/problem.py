@@ -17,8 +17,7 @@ from opsolve.solvers import driver, methods
 from opsolve.solvers.driver import Controls, Outcome
 from opsolve.solvers.result import Result, State, summarised
 from opsolve.solvers.stopping import LEEWAY, Goal, Verdict
-from opsolve.solving import dense, given, packed, qr
-from opsolve.solving.band import Band
+from opsolve.solving import band, dense, given, packed, qr
 from opsolve.solving.choice import Choice, before_multigrid, choose
 from opsolve.solving.grids import GridPlan
 from opsolve.solving.objective import Objective, Start
@@ -99,13 +98,8 @@ class Problem:
             The type of x, if not the data's.
         """
         goal, kept = Goal(tol, span, self.objective.unit), np.dtype(dtype or data.dtype)
-        # A user who limits or watches the steps, or brings a preconditioner, expects steps.
-        free = controls.maxiter is controls.stop is None and not controls.watched
-        free = free and self.method == "auto" and not (self._asked and self._asked.M)
+        free = self._is_free(controls)
         note = self._why_direct(controls, free)
-
-        def direct(x: Array, outcome: Outcome, method: str, why: str) -> Result:
-            return self._result(x.astype(kept, copy=False), outcome, tol, method, Choice(note=why))
 
         def run() -> Generator[State, None, Result]:
             why, limited = note, controls
@@ -117,10 +111,9 @@ class Problem:
                     if result.converged:
                         return result
                 if found := self._qr.solve(data, x0, centre, goal):
-                    return direct(*found, "qr", "A is dense or small")
+                    x, outcome = found[0].astype(kept, copy=False), found[1]
+                    return self._result(x, outcome, tol, "qr", Choice(note="A is dense or small"))
             if why is None:
-                if free and self._band and (found := self._band.solve(data, centre, goal)):
-                    return direct(*found, "cholesky", "few cells are unknown")
                 resort = unaided and self._work <= dense.AFFORDABLE
                 if resort:  # Iterate only for about as long as the SVD would take.
                     limited = replace(controls, maxiter=dense.worth(self.objective))
@@ -133,9 +126,14 @@ class Problem:
             x, outcome = plan.solve(data, x0, centre, goal)
             if plan.inverse.rank < min(self.objective.A.shape) and not self.objective.exact:
                 why += f"; {plan.inverse.rank} singular values were kept"
-            return direct(x, outcome, "svd", why)
+            return self._result(x.astype(kept, copy=False), outcome, tol, "svd", Choice(note=why))
 
         return run()
+
+    def _is_free(self, controls: Controls) -> bool:
+        """False if the user limits or watches the steps, or brings a method or a preconditioner."""
+        free = controls.maxiter is controls.stop is None and not controls.watched
+        return free and self.method == "auto" and not (self._asked and self._asked.M)
 
     def _why_direct(self, controls: Controls, free: bool) -> str | None:
         """The reason to use the SVD, if there is one."""
@@ -177,8 +175,8 @@ class Problem:
         return qr.QRPlan(self.objective)
 
     @cached_property
-    def _band(self) -> Band | None:
-        return Band(self.grid) if self.grid else None
+    def _band(self) -> band.Band | None:
+        return band.factorised(self.grid) if self.grid else None
 
     @cached_property
     def _choice(self) -> Choice:
@@ -212,7 +210,10 @@ class Problem:
                 run = self._iterative(column, first, centre, goal, controls, kept)
                 results.append((yield from run))
             return summarised(results, np.stack([result.x for result in results], axis=-1))
-        if grid:
+        is_one = data.dtype == float and data.shape == self.objective.A.out_shape
+        if is_one and self._is_free(controls) and self._band:
+            choice = Choice(self._band, "multigrid", "few cells are unknown: one level", True)
+        elif grid:
             choice = Choice(
                 None, "multigrid", grid.note, grid.clustered, 0.0, grid.magnification, grid.slowest
             )
@@ -267,7 +268,9 @@ class Problem:
     ) -> tuple[str, Start, bool]:
         """The method, its start, and whether our own levels vouch for the answer."""
         grid, auto, fused = self.grid, self.method == "auto", None
-        if grid and (auto or self.method == "cg"):
+        if isinstance(choice.M, band.Band) and self.objective.picks:
+            fused = choice.M.start(self.objective.picks.values(data), centre)
+        elif grid and (auto or self.method == "cg"):
             fused = packed.start(grid, data, x0, centre, goal if auto else None)
         elif auto and controls.stop is None and isinstance(choice, given.Shortcut):
             fused = choice.S._fused(self.objective, data, x0, centre) if choice.clustered else None
