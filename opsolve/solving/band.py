@@ -70,7 +70,7 @@ def factorised(plan: GridPlan) -> Band | None:
     is_plain = objective.exact and objective.prior is plan.unreached is plan.setup.pinned is None
     # A subclass holds some of its coefficients outside the table.
     is_listed = plan.fusable and type(couplings) is Couplings and team.current().size == 1
-    if not (is_plain and is_listed and plan.setup.proven):
+    if not (is_plain and is_listed and plan.setup.proven) or plan.is_lopsided:
         return None
     if not 0 < (count := np.count_nonzero(active)) * _ROW <= _MOST_ENTRIES:
         return None

@@ -18,6 +18,7 @@ from opsolve.preconditioners.multigrid.terms import Terms
 from opsolve.solving.objective import Objective
 from opsolve.solving.uniqueness import nonsingular, tried
 
+_LOPSIDED = 1e-3
 _STIFF = 300  # From this stiffness, factorising the cells that data tie together pays.
 _SMOOTHABLE = 3000  # Up to this stiffness, more smoothing leaves no eigenvalue far below the rest.
 
@@ -123,6 +124,11 @@ class GridPlan:
             return 1.0
         # Measured: the error is 1e-5 of the worst case, as a smooth x has small differences.
         return max(1e-5 * self.setup.equations.charts[0].multigrid.condition, 1.0)
+
+    @property
+    def is_lopsided(self) -> bool:
+        """Whether one axis is so weak that rounding along the others can swamp its couplings."""
+        return self.setup.equations.terms.couplings.balance < _LOPSIDED
 
     @property
     def slowest(self) -> float:

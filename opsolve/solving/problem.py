@@ -17,7 +17,7 @@ from opsolve.solvers import driver, methods
 from opsolve.solvers.driver import Controls, Outcome
 from opsolve.solvers.result import Result, State, summarised
 from opsolve.solvers.stopping import LEEWAY, Goal, Verdict
-from opsolve.solving import band, dense, given, packed, qr
+from opsolve.solving import band, dense, given, packed, qr, refinement
 from opsolve.solving.choice import Choice, before_multigrid, choose
 from opsolve.solving.grids import GridPlan
 from opsolve.solving.objective import Objective, Start
@@ -223,6 +223,14 @@ class Problem:
         def finish(x: Array) -> Array:
             return grid.least(x, centre if origin is None else origin) if grid else x
 
+        def again(x: Array, outcome: Outcome) -> refinement.Run:
+            start = self._plain(data, x, centre, "cg")
+            aim = _aim(
+                goal, replace(choice, weakest=min(choice.weakest, refinement.WEAKEST)), "cg", start
+            )
+            later = replace(controls, earlier=tuple(outcome.history.tolist()))
+            return _run("cg", start, aim, later, finish, kept)
+
         while True:
             method, start, vouched = self._begin(choice, data, x0, centre, goal, controls)
             aim = _aim(goal, choice, method, start)
@@ -236,6 +244,8 @@ class Problem:
             elif (x0 := self._restart(outcome, x, x0, origin)) is None:
                 break
             controls = replace(controls, earlier=tuple(outcome.history.tolist()))
+        if grid and outcome.verdict is Verdict.CONVERGED and grid.is_lopsided:
+            x, outcome = yield from refinement.refined(grid, goal, x, outcome, again)
         return self._result(x.astype(kept, copy=False), outcome, goal.tol, method, choice)
 
     def _restart(

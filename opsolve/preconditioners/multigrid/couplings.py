@@ -148,6 +148,12 @@ class Couplings:
         least = np.maximum(energy(waves / 2) / 4, along / 100)
         return bool((energy(waves) >= least).all()) and self.contrast <= _MILD_CONTRAST
 
+    @cached_property
+    def balance(self) -> float:
+        """The strength of the weakest axis that has couplings, over the strongest's."""
+        along = np.abs(self.typical @ np.sin(self.offsets * (math.pi / 4)) ** 2)
+        return float(along[self.offsets.any(axis=0)].min() / along.max()) if along.any() else 1.0
+
     def joins_all(self) -> bool:
         """Whether this is a connected graph's Laplacian, so that null vectors are constant."""
         units = np.abs(self.offsets[np.abs(self.offsets).sum(axis=1) == 1]).any(axis=0)

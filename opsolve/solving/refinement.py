@@ -1,0 +1,35 @@
+"""Iterative refinement, for grids with an axis so weak that the normal stencil rounds it away."""
+
+from collections.abc import Callable, Generator
+
+import numpy as np
+
+from opsolve.core import vectors
+from opsolve.kernels.jit import Array
+from opsolve.solvers.driver import Outcome
+from opsolve.solvers.result import State
+from opsolve.solvers.stopping import Goal, Verdict
+from opsolve.solving.grids import GridPlan
+
+WEAKEST = 1e-3  # An eigenvalue to allow for, as the errors left are the slowest.
+_ROUNDS = 3
+_LOST = 1e-17  # Below this balance, a correction can miss the error altogether.
+
+Run = Generator[State, None, tuple[Array, Outcome]]
+
+
+def refined(
+    plan: GridPlan, goal: Goal, x: Array, outcome: Outcome, again: Callable[[Array, Outcome], Run]
+) -> Run:
+    """Solve `again`, from a residual that A and G give themselves, until x stays within tol."""
+    equations, flat = plan.setup.equations, plan.objective.flat
+    if goal.unit * equations.charts[0].multigrid.condition < goal.tol / 10:
+        return x, outcome
+    measure, error = vectors.largest if goal.span else vectors.norm, np.inf
+    for _ in range(_ROUNDS * (equations.terms.couplings.balance > _LOST)):
+        last = flat(x)
+        x, outcome = yield from again(x, outcome)
+        error = float(np.max(vectors.ratio(measure(flat(x) - last), goal.span or measure(last))))
+        if error <= goal.tol or outcome.verdict is not Verdict.CONVERGED:
+            return x, outcome
+    return x, outcome._replace(verdict=Verdict.ROUNDING, error=error)

@@ -1,0 +1,59 @@
+"""Very uneven spacing, with whole lines missing along the fine axis, against 60-digit solves."""
+
+from decimal import Decimal, localcontext
+
+import numpy as np
+import pytest
+
+import opsolve as ops
+
+SHAPE = (4, 70)
+IMAGE = np.random.default_rng(0).random(SHAPE)
+MISSING = np.random.default_rng(1).random(SHAPE) < 0.4
+MISSING[:, 10:50] = True
+
+
+def exact(name, ratio):
+    """Gaussian elimination, with the cells numbered column by column to keep the band narrow."""
+
+    def term(down, across):
+        rows, columns = (
+            np.diff(np.eye(n, dtype=int), k, axis=0)
+            for n, k in zip(SHAPE, (down, across), strict=True)
+        )
+        return np.kron(columns.T @ columns, rows.T @ rows)
+
+    y, x = term(1, 0), term(0, 1)
+    strong, weak = (term(2, 0), term(0, 2)) if name == "thin-plate" else (y @ y, x @ x)
+    free, values = MISSING.T.ravel(), np.array([Decimal(v) for v in IMAGE.T.flat])
+    with localcontext(prec=60):
+        step = Decimal(ratio) ** -2
+        N = (strong + 2 * y @ x * step + weak * step**2)[free]
+        rows = np.column_stack([N[:, free], -N[:, ~free] @ values[~free]])
+        for k, row in enumerate(rows):
+            row /= row[k]
+            below = rows[k + 1 : k + 1 + 2 * SHAPE[0]]
+            below -= np.outer(below[:, k], row)
+        for k in reversed(range(len(rows))):
+            rows[:k, -1] -= rows[:k, k] * rows[k, -1]
+    values[free] = rows[:, -1]
+    return values.astype(float).reshape(SHAPE[::-1]).T
+
+
+def filled(name, ratio):
+    return ops.Inpainter(MISSING, regularizer=name, spacing=(1, ratio)).solve(IMAGE)
+
+
+@pytest.mark.parametrize("name", ["biharmonic", "thin-plate"])
+@pytest.mark.parametrize("ratio", [30, 300, 1100])
+def test_a_weak_axis_is_not_rounded_away(name, ratio):
+    result = filled(name, ratio)
+    assert result.converged
+    assert np.abs(result.x - exact(name, ratio)).max() < 1e-5
+
+
+@pytest.mark.parametrize("name", ["biharmonic", "thin-plate"])
+@pytest.mark.parametrize("ratio", [3e4, 1e6])
+def test_an_axis_too_weak_for_float64_is_reported(name, ratio):
+    with pytest.warns(ops.ConvergenceWarning):
+        assert not filled(name, ratio).converged
