@@ -108,17 +108,6 @@ def test_the_noise_of_a_mild_blur_is_not_taken_for_a_rough_x(sigma, noise):
     assert not found.selection.doubt
 
 
-@pytest.mark.parametrize("parameter", ["stop", "lam"])
-@pytest.mark.parametrize("centre", [6, 12])
-def test_stars_that_may_be_noise_ask_for_the_noise(parameter, centre):
-    A = ops.Convolve((60, 60), np.outer([1, centre, 1], [1, centre, 1]) / (centre + 2) ** 2)
-    x = 1.0 * (np.random.default_rng(0).random((60, 60)) < 0.02)
-    with pytest.warns(ops.SelectionWarning, match="give noise="):
-        ops.solve(A, A @ x, **{parameter: "auto"})
-    told = ops.solve(A, A @ x, noise=1e-4, **{parameter: "auto"})
-    assert np.linalg.norm(told.x - x) < 0.01 * np.linalg.norm(x)
-
-
 @pytest.mark.parametrize("centre", [3, 4])
 def test_a_clean_white_x_is_recovered_from_a_mild_blur(centre):
     A = ops.Convolve((60, 60), np.outer([1, centre, 1], [1, centre, 1]) / (centre + 2) ** 2)

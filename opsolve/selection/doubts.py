@@ -2,27 +2,24 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 
-from opsolve.kernels.jit import Array
 from opsolve.selection.factored import Factored
 from opsolve.selection.lams import LamScan
-from opsolve.selection.posterior import Posterior, WeakModes
+from opsolve.selection.posterior import Posterior, RidgePosterior
 from opsolve.selection.record import Selection
-from opsolve.selection.scan import Scan
+from opsolve.selection.scan import Scan, Score
 from opsolve.selection.subject import Subject, squares
 
 _MOST_MODELLED = 20_000  # Numbers in x, for the posterior.
 _MOST_FOR_STEPS = 500  # Modes up to which a factorisation costs about as much as a run.
 _ILL = 1e3  # Unless the turning points span this much, noise cannot grow far.
-_EXCESS, _LOSS = 3, 1.5  # Multiples of the least error: from noise, and from smoothing.
+_EXCESS = 3  # A multiple of the least error.
 _LUCK = 30  # Variances of the noise that a few modes can hold by chance.
 _EXACT = 1e-10  # If every value fits this well, the curve shows only the solves' errors.
 _UNDERRATED, _LEVEL, _RISEN = 1.25, 1.03, 1.5
-_UNTOLD = "these data cannot tell how noisy they are, and x depends on that; give noise="
+UNTOLD = "these data cannot tell how noisy they are, and x depends on that; give noise="
 
 
 def is_small(subjects: Sequence[Subject]) -> bool:
@@ -45,7 +42,7 @@ def fits_noise(selection: Selection, subjects: Sequence[Subject], scan: Scan) ->
     if not (turns.size and turns.max() > _ILL * turns.min() and first.b.any()):
         return ""
     if stops:
-        *_, x = islice(first.solver.iterates(first.unweighted(first.b)), int(selection.value))
+        x = first.iterate(int(selection.value))
     else:
         (x,) = modes.solutions(np.array([selection.value]))
     posterior = Posterior(modes, first.rows, None)
@@ -79,25 +76,20 @@ def _stands_on_noise(selection: Selection, scan: Scan) -> str:
     return "it seems to fit the noise: a smoother x fits about as well; use 'auto'"
 
 
-def hides_noise(posterior: Posterior, x: Array) -> str:
+def hides_noise(score: Score, scan: Scan, value: float) -> str:
     """Whether clean and noisy data explain the problem alike, so that no x suits both."""
-    if posterior.chance_of(_EXCESS, x) < 0.3 and posterior.chance_of(100, x) < 0.02:
+    if not isinstance(score, Posterior):
+        return UNTOLD if isinstance(score, RidgePosterior) and score.is_moot else ""
+    m = scan.measures(value)
+    others = m.solutions()
+    x = others[np.searchsorted(m.values, value)]
+    if score.chance_of(_EXCESS, x, others) < 0.3 and score.chance_of(100, x, others) < 0.02:
         return ""
-    return _UNTOLD
+    return UNTOLD
 
 
-def with_roughness(weak: WeakModes, selection: Selection) -> Selection:
-    """The choice, with the same doubt added if what it took for noise may be a rough x."""
-    at = np.searchsorted(selection.values, selection.value)
-    if not weak.may_lose(selection.residual_norms[at] ** 2, _LOSS):
-        return selection
-    return replace(selection, doubt="; ".join(filter(None, [selection.doubt, _UNTOLD])))
-
-
-def underrates_noise(scan: Scan, value: float, noise: float | None) -> str:
+def underrates_noise(scan: Scan, value: float, noise: float) -> str:
     """Whether the modes around the choice hold white noise well above the given one."""
-    if noise is None:
-        return ""
     m = scan.measures(value)
     kept = 2 * m.freedom - m.count + m.spread  # The trace of (I - H)^2.
     at = np.searchsorted(m.values, value)

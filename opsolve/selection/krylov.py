@@ -9,10 +9,11 @@ import numpy as np
 from opsolve.core import vectors
 from opsolve.kernels.jit import Array
 from opsolve.selection.modes import Modes, Reduced
+from opsolve.selection.spectrum import Quadrature
 from opsolve.selection.subject import Subject
 from opsolve.solvers.methods import bidiagonalise
 
-_MOST_STEPS, _MOST_NODES = 400, 4000
+_FEWEST_STEPS, _MOST_STEPS = 12, 400  # Fewer would not show the shape of the data's spectrum.
 _EXCESS = 1e-6  # The share of itself by which the objective may exceed its minimum.
 
 
@@ -43,7 +44,7 @@ class Krylov:
             length = np.hypot(damped, beta)
             rho, phi = alpha * damped / length, phi * beta / length
             # The gradient is phi rho, and the excess is at most its square over lam.
-            if np.all((phi * rho) ** 2 <= _EXCESS * lam * (spent + phi**2)):
+            if k >= _FEWEST_STEPS and np.all((phi * rho) ** 2 <= _EXCESS * lam * (spent + phi**2)):
                 break
         else:
             raise Exhausted
@@ -63,22 +64,24 @@ def _modes(betas: Array, alphas: Array) -> Modes:
     return Modes.of(Reduced(matrix, target, 0.0), None)
 
 
-def quadratures(subject: Subject, probes: Array, steps: int) -> Iterator[tuple[Array, Array]]:
-    """Ever finer Gauss-Radau rules over A's squared singular values: nodes and energies.
-
-    Each has a row for each column of the data, and then one for each probe.
-    """
+def quadratures(
+    subject: Subject, probes: Array, steps: int, most: int
+) -> Iterator[tuple[Quadrature, Quadrature]]:
+    """Gauss-Radau rules of twice as many steps each time: for the data, and for counting modes."""
     from scipy.linalg import eigh_tridiagonal
 
     run = bidiagonalise(subject.fit, np.hstack([subject.b, probes]), None)
-    taken = [next(run)[:2]]
-    while len(taken) <= _MOST_NODES:
-        taken += (step[:2] for step in islice(run, min(steps, _MOST_NODES + 1 - len(taken))))
+    taken, columns = [next(run)[:2]], subject.columns
+    while len(taken) <= most:
+        taken += (step[:2] for step in islice(run, min(steps, most + 1 - len(taken))))
         rules, steps = [], len(taken)
         for betas, alphas in np.array(taken).transpose(2, 1, 0):
             diagonal = np.append(alphas[:-1], 0) ** 2 + np.append(0, betas[1:]) ** 2
             nodes, axes = eigh_tridiagonal(diagonal, alphas[:-1] * betas[1:])
             nodes[0] = 0  # It holds what no step has fitted.
-            rules.append((nodes.clip(np.finfo(float).tiny), (betas[0] * axes[0]) ** 2))
-        nodes, energies = np.swapaxes(rules, 0, 1)
-        yield nodes, energies
+            rules.append((nodes.clip(0), (betas[0] * axes[0]) ** 2))
+        nodes, counts = Quadrature.joined(rules[columns:])
+        yield (
+            Quadrature.joined(rules[:columns]),
+            Quadrature(nodes, counts * columns / probes.shape[1]),
+        )

@@ -11,6 +11,7 @@ from opsolve.selection.krylov import Exhausted, Krylov
 from opsolve.selection.modes import Modes
 from opsolve.selection.scan import Measures, Scan, Score, least
 from opsolve.selection.snapshots import Snapshots
+from opsolve.selection.spectrum import Quadrature, Spectrum
 from opsolve.selection.subject import Subject, squares
 from opsolve.selection.waves import Waves
 
@@ -97,16 +98,14 @@ class LamScan(Scan):
             lambda: self.families[0].data[0].solutions(lams),
         )
 
-    def spectrum(self, of_probes: bool = False) -> tuple[Array, Array]:
-        """The turning points found, with the data's energy at each; or the number of modes."""
-        parts = [
-            (m.turning_points, m.energies[m.penalty > 0] * share)
-            for subject, f in zip(self.subjects, self.families, strict=True)
-            for share in [subject.columns / len(f.probes) if of_probes else 1]
-            for m in (f.probes if of_probes else f.data)
-        ]
-        turns, weights = map(np.concatenate, zip(*parts, strict=True))
-        return turns, weights
+    def spectrum(self) -> Spectrum:
+        """For G = I, whose turning points are A's squared singular values: as far as found."""
+        data, modes = [], []
+        for subject, family in zip(self.subjects, self.families, strict=True):
+            data += [m.quadrature(1) for m in family.data]
+            modes += [m.quadrature(subject.columns / len(family.probes)) for m in family.probes]
+        scatter = 0 if self._exact else len(data) / len(modes)
+        return Spectrum(Quadrature.joined(data), Quadrature.joined(modes), scatter)
 
     def measures(self, value: float) -> Measures:
         low, high = self._span()

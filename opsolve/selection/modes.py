@@ -72,6 +72,11 @@ class Modes:
         """For each penalised mode, the lam that halves it."""
         return self.fit[self.penalty > 0] / self.penalty[self.penalty > 0]
 
+    def quadrature(self, share: float) -> tuple[Array, Array]:
+        """The turning points and zero; and this share of the energy at each, and of the rest."""
+        energies = np.append(self.energies[self.penalty > 0], self.rest)
+        return np.append(self.turning_points, 0), share * energies
+
     def gains(self, lams: Array) -> Array:
         """For each lam, a row of the factors from amplitudes to y."""
         return np.sqrt(self.fit) / (self.fit + np.multiply.outer(lams, self.penalty))

@@ -1,42 +1,124 @@
-"""A second look at a choice on a large problem, where GCV takes a rough x for noise."""
+"""A second look at a choice, as GCV and a smoothing G both take a rough x for noise."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from opsolve.core import team
 from opsolve.kernels.jit import Array
 from opsolve.selection import doubts, scores
+from opsolve.selection.krylov import quadratures
 from opsolve.selection.lams import LamScan
-from opsolve.selection.posterior import WeakModes
 from opsolve.selection.record import Selection
 from opsolve.selection.scan import Measures, Scan
+from opsolve.selection.spectrum import Quadrature, Spectrum
 from opsolve.selection.steps import StepScan
-from opsolve.selection.subject import Subject
+from opsolve.selection.subject import Subject, squares
+from opsolve.selection.waves import Waves
+
+Probes = Callable[[Subject], Array]
+
+_EVIDENCE = 8  # The gain in a model's cost that overrules a choice which dropped every mode.
+_MARGIN = 1.2  # Variances closer than this give much the same x.
+_LOOSE = 4  # As do squared residuals, for steps.
+_QUIET = 1e-6  # Of the variance first taken. Less noise than this changes no x visibly.
+_FIRST_NODES, _MOST_FOR_LAM, _MOST_FOR_STOP = 12, 200, 4000
+_SPIKY = 0.4  # The squared mean size over the mean square. Gaussian noise has 0.64.
 
 
-def reviewed(scan: Scan, choice: Selection, probes: Callable[[Subject], Array]) -> Selection:
-    """The choice, a later stop, or a doubt, where too few modes are left to show the noise."""
-    m, (subject, *others) = scan.measures(choice.value), scan.subjects
+def closer_fit(scan: Scan, choice: Selection, probes: Probes) -> Selection | None:
+    """A new choice, if the modes of A show less noise than this one takes out."""
+    m, subjects, stops = scan.measures(choice.value), scan.subjects, isinstance(scan, StepScan)
     at = int(np.searchsorted(m.values, choice.value))
-    fits_much = m.freedom[at] <= 0.75 * m.count
-    if others or subject.A._tabulated or not m.residual[at]:
-        return choice
-    if isinstance(scan, LamScan) and subject.ridge and (fits_much or choice.doubt):
-        return doubts.with_roughness(WeakModes.of_lams(scan), choice)
-    if not (isinstance(scan, StepScan) and fits_much):
-        return choice
-    weak, settled = WeakModes.of_steps(subject, probes(subject), at + 10)
-    if m.residual[at] >= 4 * max(weak.residual, weak.noise**2 * m.freedom[at]):
-        choice = _later(subject, weak)
-        if not settled:
-            return replace(choice, doubt="no noise shows yet; give noise=, or no stop")
-    return doubts.with_roughness(weak, choice)
+    stake = m.freedom[at] / m.count  # The share of the modes that was dropped.
+    is_tall = sum(s.rows for s in subjects) > 2 * sum(s.unknowns for s in subjects)
+    # A run that has fitted little leaves modes enough to measure the noise by.
+    is_safe = stake > 0.75 if stops else stake < 0.01
+    if is_tall or is_safe or not choice.noise:
+        return None
+    taken, doubt = choice.noise**2, ""
+    variance, target = _QUIET * taken, _QUIET**2 * m.residual[at]
+    for spectrum, settled in _views(scan, probes, at):
+        model = spectrum.chosen
+        variance, target = max(variance, model.variance), max(target, spectrum.residual(model))
+        if taken < _MARGIN * variance or (stops and m.residual[at] < _LOOSE * target):
+            return None
+        # An early step is right only if the weakest modes hold nothing but noise.
+        rival = spectrum.fit(max(taken, spectrum.weakest) if stops else taken)
+        if spectrum.gain(model, rival) < max(_EVIDENCE * stake, 1):
+            # Spikes are points of x or outliers. Keeping them is the smaller risk.
+            if not (spectrum.is_clean and _leaves_spikes(scan, choice.value)):
+                return None
+            doubt = doubts.UNTOLD if stake > 0.5 else ""
+        if stops and not settled:
+            doubt = "no noise shows yet; give noise=, or no stop"
+    noise = math.sqrt(variance)
 
-
-def _later(subject: Subject, weak: WeakModes) -> Selection:
     def score(m: Measures) -> Array:
-        return scores.just_under(m.residual, weak.residual)
+        if stops:  # The traces of a long run are not to be trusted.
+            return scores.just_under(m.residual, target)
+        return scores.upre(m, noise) * scores.guard(m)
 
-    scan = StepScan([subject])
-    return scan.record("likeliest fit", scan.best(score), score, weak.noise)
+    scan, name = (StepScan(subjects), "likeliest fit") if stops else (scan, "guarded upre")
+    choice = scan.record(name, scan.best(score), score, noise)
+    return replace(choice, doubt=choice.doubt or doubt)
+
+
+def _views(scan: Scan, probes: Probes, at: int) -> Iterator[tuple[Spectrum, bool]]:
+    """The spectrum and whether it has settled; then the same with even weights.
+
+    Weights that do not follow the noise make it fall with A, as if it were signal.
+    """
+    steps, waves = (at + _FIRST_NODES, _MOST_FOR_STOP), []
+    if isinstance(scan, LamScan):
+        steps = _FIRST_NODES, _MOST_FOR_LAM
+        waves = [family for family in scan.families if isinstance(family, Waves)]
+    if len(waves) == len(scan.subjects):
+        yield _joined([family.spectrum() for family in waves], 0), True
+    else:
+        yield _resolved(scan.subjects, probes, *steps)
+    evened = [_evened(subject) for subject in scan.subjects]
+    if evened != list(scan.subjects):
+        yield _resolved(evened, probes, *steps)
+
+
+def _evened(subject: Subject) -> Subject:
+    if subject.roots is None or not team.current().any(np.diff(subject.roots).any()):
+        return subject
+    return replace(subject, weights=subject.used * (squares(subject.roots) / subject.rows))
+
+
+def _leaves_spikes(scan: Scan, value: float) -> bool:
+    """Whether the residual lies mostly in a few data, as Gaussian noise does not."""
+    sizes = energy = 0.0
+    for subject, x in zip(scan.subjects, scan.start(value), strict=True):
+        if isinstance(scan, StepScan):
+            x = subject.iterate(int(value))
+        if x is not None:
+            residual = subject.b - subject.fit._apply_flat(np.ascontiguousarray(x))
+            sizes, energy = sizes + squares(abs(residual) ** 0.5), energy + squares(residual)
+    return sizes**2 < _SPIKY * scan.count * energy
+
+
+def _resolved(
+    subjects: Sequence[Subject], probes: Probes, steps: int, most: int
+) -> tuple[Spectrum, bool]:
+    """From rules of so many nodes, doubled until finer ones would show no more; and if they are."""
+    before, drawn = math.inf, [probes(subject) for subject in subjects]
+    runs = [quadratures(s, z, steps, most) for s, z in zip(subjects, drawn, strict=True)]
+    for parts in zip(*runs, strict=True):
+        spectrum = _joined(parts, len(subjects) * subjects[0].columns / drawn[0].shape[1])
+        model, (nodes, energies) = spectrum.chosen, spectrum.data
+        residual = spectrum.residual(model)
+        is_level = spectrum.noise_share(model, nodes[nodes > 0]).max(initial=0) > 0.8
+        if is_level or residual > 0.7 * before or residual < 1e-14 * energies.sum():
+            return spectrum, True
+        before = residual
+    return spectrum, False
+
+
+def _joined(parts: Sequence[tuple[Quadrature, Quadrature]], scatter: float) -> Spectrum:
+    data, modes = map(Quadrature.joined, zip(*parts, strict=True))
+    return Spectrum(data, modes, scatter)

@@ -15,9 +15,9 @@ from opsolve.kernels.jit import Array
 from opsolve.selection import doubts, scores, splits
 from opsolve.selection.factored import Factored
 from opsolve.selection.lams import DECADES_AROUND, LamScan
-from opsolve.selection.posterior import Posterior, RidgePosterior
+from opsolve.selection.posterior import MANY, Posterior, RidgePosterior
 from opsolve.selection.record import Selection
-from opsolve.selection.roughness import reviewed
+from opsolve.selection.roughness import closer_fit
 from opsolve.selection.scan import Measures, Scan, Score
 from opsolve.selection.steps import StepScan
 from opsolve.selection.subject import Subject
@@ -102,8 +102,8 @@ class Auto(_Probing):
     """The rule that measures best for the kind of problem, "auto". Its options are `GCV`'s.
 
     Where A picks entries, that is "fill gcv". Otherwise it is the "expected error" of x on small
-    problems and for lam with G = I, and "guarded gcv" elsewhere. Given `noise=`, "upre" replaces
-    GCV.
+    problems and for lam with G = I, and "guarded gcv" elsewhere, unless A's modes show less
+    noise than GCV takes out. Given `noise=`, "upre" replaces GCV.
 
     Examples
     --------
@@ -127,27 +127,30 @@ class Auto(_Probing):
             return _minimised(self._scan(search, subjects, noise), name, leaning, noise)
         _need_rows(subjects, noise)
         score: Score
-        factored = Factored(subjects[0], None) if doubts.is_small(subjects) else None
+        first, pilot = subjects[0], 0.0
+        factored = Factored(first, None) if doubts.is_small(subjects) else None
         if factored and factored.modes.turning_points.size:
             scan: Scan = search(subjects, factored=factored)
-            name, score = "expected error", Posterior(factored.modes, subjects[0].rows, noise)
+            name, score = "expected error", Posterior(factored.modes, first.rows, noise)
+            is_modelled = first.ridge or first.rows < MANY
         else:
-            scan = self._scan(search, subjects, noise)
+            scan, is_modelled = self._scan(search, subjects, noise), False
             name, score = f"guarded {name}", lambda m: risk(m) * scores.guard(m)
             if isinstance(scan, LamScan) and all(subject.ridge for subject in subjects):
-                pilot = scan.best(score)
-                if not scan.doubt and scan.spectrum()[1].any():
+                pilot, is_modelled = scan.best(score), True
+                if any(m.energies.any() for family in scan.families for m in family.data):
                     scan.surround(pilot, upwards=True)
-                    name, score = "expected error", RidgePosterior(scan, pilot, noise)
+                    name, score = "expected error", RidgePosterior(scan, noise)
         selection, starts = _minimised(scan, name, score, noise)
-        if noise is None and not isinstance(score, Posterior):
-            selection = reviewed(scan, selection, lambda s: s.probes(self.probes, self.seed))
-        doubt = doubts.underrates_noise(scan, selection.value, noise) or selection.doubt
-        # Of an estimator's features, only the predictions count.
-        is_judged = noise is None and search is LamScan and not subjects[0].A._tabulated
-        if factored and isinstance(score, Posterior) and is_judged and not doubt:
-            (x,) = factored.modes.solutions(np.array([selection.value]))
-            doubt = doubts.hides_noise(score, x)
+        if noise is not None:
+            doubt = doubts.underrates_noise(scan, pilot or selection.value, noise)
+            return replace(selection, doubt=doubt or selection.doubt), starts
+        if first.A._tabulated:  # Of an estimator's features, only the predictions count.
+            return selection, starts
+        probes = partial(Subject.probes, count=self.probes, seed=self.seed)
+        if not is_modelled and (closer := closer_fit(scan, selection, probes)):
+            return closer, scan.start(closer.value)
+        doubt = selection.doubt or doubts.hides_noise(score, scan, selection.value)
         return replace(selection, doubt=doubt), starts
 
 

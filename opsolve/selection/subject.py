@@ -1,9 +1,11 @@
 """A problem as the rules see it: its data rows, weighted, and a way to have it solved."""
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from typing import Protocol
 
 import numpy as np
@@ -107,6 +109,10 @@ class Subject:
         """What `fit @ (x - prior)` should match."""
         b = self.weighted(self.data)
         return b if self.prior is None else b - self.fit._apply_flat(self.prior)
+
+    def iterate(self, steps: int) -> Array:
+        """The x after that many steps."""
+        return deque(islice(self.solver.iterates(self.unweighted(self.b)), steps), 1).pop()
 
     def norms(self, x: Array) -> tuple[float, float]:
         """The norms of a solution's residual and penalty."""

@@ -8,6 +8,7 @@ from opsolve.kernels.jit import Array
 from opsolve.operators.pointwise import per_column
 from opsolve.preconditioners.spectral import Spectral
 from opsolve.selection.modes import Modes
+from opsolve.selection.spectrum import Quadrature
 from opsolve.selection.subject import Subject, squares
 
 _LOST = 1e-13  # Below this share of the largest, an eigenvalue is rounding error.
@@ -18,7 +19,7 @@ class Waves:
     """Exact for every lam above `floor`."""
 
     def __init__(self, subject: Subject, S: Spectral) -> None:
-        self._S, self.floor = S, 1e3 * _LOST * subject.scale
+        self._subject, self._S, self.floor = subject, S, 1e3 * _LOST * subject.scale
         flat = S.transformed(np.ones(S.in_shape, subject.b.dtype), inverse=True)
         self._fit, self._penalty = (
             self._eigenvalues(term, flat) for term in (subject.fit, subject.G)
@@ -28,20 +29,23 @@ class Waves:
         fit, penalty = self._fit[seen], self._penalty[seen]
         energies = (abs(self._pull) ** 2).sum(axis=-1)[seen] / fit
         damped = penalty > 0
-        places = np.rint(_BINS * np.log(fit[damped] / penalty[damped])).astype(np.intp)
-        first = places.min(initial=0)
-        counts = np.bincount(places - first)
+        places, turns = _bins(fit[damped] / penalty[damped])
+        counts = np.bincount(places)
         bins = np.flatnonzero(counts)
 
         def modes(lumps: Array, undamped: float, total: float) -> Modes:
             sizes = np.append(lumps[bins], undamped)
-            turns, weights = np.exp((bins + first) / _BINS), np.ones(len(bins))
+            weights = np.ones(len(bins))
             rest, no_basis = max(total - sizes.sum(), 0), np.empty((0, len(sizes)))
             return Modes(
-                np.append(turns, 1), np.append(weights, 0), sizes[:, None] ** 0.5, rest, no_basis
+                np.append(turns[bins], 1),
+                np.append(weights, 0),
+                sizes[:, None] ** 0.5,
+                rest,
+                no_basis,
             )
 
-        lumps = np.bincount(places - first, energies[damped])
+        lumps = np.bincount(places, energies[damped])
         self.data = [modes(lumps, energies[~damped].sum(), squares(subject.b))]
         self.probes = [modes(counts, int((~damped).sum()), subject.rows)]
 
@@ -60,6 +64,21 @@ class Waves:
         values = self._S.transformed(image, inverse=False).real
         return np.where(values > _LOST * values.max(), values, 0)
 
+    def spectrum(self) -> tuple[Quadrature, Quadrature]:
+        """The data's energy and the number of modes, over A's squared singular values."""
+        subject, seen = self._subject, self._fit > 0
+        fit = self._fit[seen]
+        places, nodes = _bins(fit)
+        energies = np.bincount(places, (abs(self._pull) ** 2).sum(axis=-1)[seen] / fit)
+        counts = np.bincount(places)
+        unseen = subject.rows - len(fit)
+        rest = max(squares(subject.b) - energies.sum(), 0) if unseen else 0
+        nodes = np.append(nodes[counts > 0], 0)
+        return (
+            Quadrature(nodes, np.append(energies[counts > 0], rest)),
+            Quadrature(nodes, subject.columns * np.append(counts[counts > 0], unseen)),
+        )
+
     def refine(self, lam: float) -> None:
         """There is nothing to refine."""
 
@@ -67,3 +86,10 @@ class Waves:
         gains = vectors.ratio(1.0, self._fit + lam * self._penalty)
         x = self._S.transformed(per_column(gains, self._pull) * self._pull, inverse=True)
         return x.reshape(-1, x.shape[-1])
+
+
+def _bins(values: Array) -> tuple[Array, Array]:
+    """The bin of each value, and the value of each bin."""
+    places = np.rint(_BINS * np.log(values)).astype(np.intp)
+    first = places.min(initial=0)
+    return places - first, np.exp(np.arange(first, places.max(initial=first) + 1) / _BINS)

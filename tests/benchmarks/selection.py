@@ -1,6 +1,7 @@
 """How well, and how quickly, the rules choose. Name the parts to run, or none for all.
 
-The parts are photographs, gallery, stop and speed. `gallery:auto:shaw` or `speed:blur` narrows one.
+The parts are photographs, gallery, stop, rough, square and speed. `gallery:auto:shaw` or
+`speed:blur` narrows one.
 """
 
 import sys
@@ -93,6 +94,74 @@ def stop():
         harness.row(name, *over_draws(name, RULES, "stop"))
 
 
+def mild(centre):
+    return np.outer([1, centre, 1], [1, centre, 1]) / (centre + 2) ** 2
+
+
+def points(shape, rng):
+    return (rng.random(shape) < 0.02) * rng.uniform(0.5, 1.5, shape)
+
+
+MODES = {
+    "gradient": lambda shape, rule: {"regularizer": ops.Gradient(shape), "lam": rule},
+    "identity": lambda shape, rule: {"lam": rule},
+    "stop": lambda shape, rule: {"stop": rule},
+}
+
+
+def judged(A, data, x, mode):
+    """The error of "auto" and that of the best value, and whether "auto" warns."""
+    rules = "auto", ops.Validation(ops.Identity(x.shape), x)
+    found, best = (ops.solve(A, data, **MODES[mode](x.shape, rule)) for rule in rules)
+    return np.linalg.norm(found.x - x), np.linalg.norm(best.x - x), bool(found.selection.doubt)
+
+
+def rough(shape=(80, 72)):
+    """Mild blurs, of which half have no exact transform."""
+    harness.header("Error beyond the best, mean / worst (warned)", "noise", *MODES)
+    picture = photograph(shape, "rocket")
+    kinds = {
+        "points": partial(points, shape),
+        "points on a photograph": lambda rng: picture + points(shape, rng),
+        "white": lambda rng: rng.normal(size=shape),
+        "photograph": lambda rng: picture,
+    }
+    for (name, make), noise in product(kinds.items(), (0, 0.03, 0.3)):
+        rows = []
+        for seed, (centre, border) in enumerate(product((3.5, 5, 7, 10, 15), ("wrap", "constant"))):
+            rng, A = np.random.default_rng([seed, 9]), ops.Convolve(shape, mild(centre), border)
+            data = A @ (x := make(rng))
+            data += rng.normal(0, noise * data.std(), shape)
+            found, best, warned = np.transpose([judged(A, data, x, mode) for mode in MODES])
+            rows.append([(found - best).clip(0) / np.linalg.norm(x - x.mean()), warned])
+        cells = (f"{v.mean():.1%} / {v.max():.1%} ({w.sum():.0f})" for v, w in np.transpose(rows))
+        harness.row(name, f"{noise:.0%}", *cells)
+
+
+def square(draws=100):
+    """Gaussian A and x with 1% noise, beside two rules that know more than the data."""
+    harness.header("Draws over 5 times the best error", "auto", "warned", "told x", "told both")
+    for n in (10, 20, 50, 120):
+        counts = np.zeros(4, int)
+        for seed in range(int(draws)):
+            rng, noise = np.random.default_rng([seed, n]), 0.01 * n**0.5
+            A, x = rng.normal(size=(n, n)), rng.normal(size=n)
+            data = A @ x + rng.normal(0, noise, n)
+            found, best, warned = judged(A, data, x, "identity")
+            lams = likeliest_for_white(A, data), noise**2
+            told = [np.linalg.norm(ops.solve(A, data, lam=lam).x - x) > 5 * best for lam in lams]
+            counts += [found > 5 * best, found > 5 * best and warned, *told]
+        harness.row(f"{n} x {n}", *map(str, counts))
+
+
+def likeliest_for_white(A, data):
+    left, values, _ = np.linalg.svd(A)
+    lams = np.geomspace(1e-9, 1e4, 261)
+    variances = values**2 + lams[:, None]
+    misfits = ((data @ left) ** 2 / variances).mean(axis=1)
+    return lams[np.argmin(np.log(misfits) + np.log(variances).mean(axis=1))]
+
+
 def field(shape, seed=0):
     """Smooth, in any number of axes, with a deviation of 0.2."""
     x = scipy.ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=shape), 3)
@@ -169,7 +238,7 @@ def speed(*only):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     harness.heading()
-    for part in sys.argv[1:] or ["photographs", "gallery", "stop", "speed"]:
+    for part in sys.argv[1:] or ["photographs", "gallery", "stop", "rough", "square", "speed"]:
         name, *only = part.split(":")
-        {f.__name__: f for f in (photographs, gallery, stop, speed)}[name](*only)
+        {f.__name__: f for f in (photographs, gallery, stop, rough, square, speed)}[name](*only)
         print()
