@@ -81,11 +81,8 @@ def hides_noise(score: Score, scan: Scan, value: float) -> str:
     if not isinstance(score, Posterior):
         return UNTOLD if isinstance(score, RidgePosterior) and score.is_moot else ""
     m = scan.measures(value)
-    others = m.solutions()
-    x = others[np.searchsorted(m.values, value)]
-    if score.chance_of(_EXCESS, x, others) < 0.3 and score.chance_of(100, x, others) < 0.02:
-        return ""
-    return UNTOLD
+    at = int(np.searchsorted(m.values, value))
+    return UNTOLD if (score.chances(m.solutions(), at, [_EXCESS, 100]) >= [0.3, 0.02]).any() else ""
 
 
 def underrates_noise(scan: Scan, value: float, noise: float) -> str:

@@ -98,14 +98,24 @@ class LamScan(Scan):
             lambda: self.families[0].data[0].solutions(lams),
         )
 
+    @property
+    def has_spectrum(self) -> bool:
+        """Whether the search's modes are A's own: with G = I, or from a transform."""
+        pairs = zip(self.subjects, self.families, strict=True)
+        return all(subject.ridge or isinstance(family, Waves) for subject, family in pairs)
+
     def spectrum(self) -> Spectrum:
-        """For G = I, whose turning points are A's squared singular values: as far as found."""
-        data, modes = [], []
+        """As far as the search has found it."""
+        parts, scatter = [], 0.0
         for subject, family in zip(self.subjects, self.families, strict=True):
-            data += [m.quadrature(1) for m in family.data]
-            modes += [m.quadrature(subject.columns / len(family.probes)) for m in family.probes]
-        scatter = 0 if self._exact else len(data) / len(modes)
-        return Spectrum(Quadrature.joined(data), Quadrature.joined(modes), scatter)
+            if isinstance(family, Waves):
+                parts.append(family.quadratures())
+                continue
+            share = subject.columns / len(family.probes)
+            data = Quadrature.joined(m.quadrature(1) for m in family.data)
+            parts.append((data, Quadrature.joined(m.quadrature(share) for m in family.probes)))
+            scatter += 0 if isinstance(family, Factored) else share
+        return Spectrum.joined(parts, scatter)
 
     def measures(self, value: float) -> Measures:
         low, high = self._span()

@@ -9,7 +9,7 @@ a multiple of the least one possible. Without models of a rough x, its roughness
 noise, however clean the data. With many modes, a `Spectrum` is fitted to them too.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -94,11 +94,12 @@ class Posterior:
         """The score of each x. It averages logarithms, or any chance of clean data would decide."""
         return np.expm1(np.log1p(np.sqrt(1 + self._gaps(solutions) / self._floors)) @ self._odds)
 
-    def chance_of(self, excess: float, x: Array, others: Array) -> float:
-        """The chance that x is off by a tenth, and by this many times the best of the others."""
-        gaps, least = self._gaps(x[None])[0], self._floors + self._gaps(others).min(axis=0)
-        is_off = (self._floors + gaps > excess**2 * least) & (gaps > 0.01 * np.linalg.norm(x) ** 2)
-        return float(is_off @ self._odds)
+    def chances(self, solutions: Array, at: int, excesses: Sequence[float]) -> Array:
+        """That this one is off by a tenth, and by so many times the error of the best."""
+        gaps = self._gaps(solutions)
+        errors, least = (np.sqrt(self._floors + g) for g in (gaps[at], gaps.min(axis=0)))
+        is_off = gaps[at] > 0.01 * np.linalg.norm(solutions[at]) ** 2
+        return (errors > np.outer(excesses, least)) @ (is_off * self._odds)
 
     def _gaps(self, solutions: Array) -> Array:
         """The squared distance from each x to each model's mean."""

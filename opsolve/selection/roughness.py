@@ -13,10 +13,9 @@ from opsolve.selection.krylov import quadratures
 from opsolve.selection.lams import LamScan
 from opsolve.selection.record import Selection
 from opsolve.selection.scan import Measures, Scan
-from opsolve.selection.spectrum import Quadrature, Spectrum
+from opsolve.selection.spectrum import Spectrum
 from opsolve.selection.steps import StepScan
 from opsolve.selection.subject import Subject, squares
-from opsolve.selection.waves import Waves
 
 Probes = Callable[[Subject], Array]
 
@@ -71,12 +70,10 @@ def _views(scan: Scan, probes: Probes, at: int) -> Iterator[tuple[Spectrum, bool
 
     Weights that do not follow the noise make it fall with A, as if it were signal.
     """
-    steps, waves = (at + _FIRST_NODES, _MOST_FOR_STOP), []
-    if isinstance(scan, LamScan):
-        steps = _FIRST_NODES, _MOST_FOR_LAM
-        waves = [family for family in scan.families if isinstance(family, Waves)]
-    if len(waves) == len(scan.subjects):
-        yield _joined([family.spectrum() for family in waves], 0), True
+    is_lam = isinstance(scan, LamScan)
+    steps = (_FIRST_NODES, _MOST_FOR_LAM) if is_lam else (at + _FIRST_NODES, _MOST_FOR_STOP)
+    if isinstance(scan, LamScan) and scan.has_spectrum:
+        yield scan.spectrum(), True
     else:
         yield _resolved(scan.subjects, probes, *steps)
     evened = [_evened(subject) for subject in scan.subjects]
@@ -109,7 +106,7 @@ def _resolved(
     before, drawn = math.inf, [probes(subject) for subject in subjects]
     runs = [quadratures(s, z, steps, most) for s, z in zip(subjects, drawn, strict=True)]
     for parts in zip(*runs, strict=True):
-        spectrum = _joined(parts, len(subjects) * subjects[0].columns / drawn[0].shape[1])
+        spectrum = Spectrum.joined(parts, len(subjects) * subjects[0].columns / drawn[0].shape[1])
         model, (nodes, energies) = spectrum.chosen, spectrum.data
         residual = spectrum.residual(model)
         is_level = spectrum.noise_share(model, nodes[nodes > 0]).max(initial=0) > 0.8
@@ -117,8 +114,3 @@ def _resolved(
             return spectrum, True
         before = residual
     return spectrum, False
-
-
-def _joined(parts: Sequence[tuple[Quadrature, Quadrature]], scatter: float) -> Spectrum:
-    data, modes = map(Quadrature.joined, zip(*parts, strict=True))
-    return Spectrum(data, modes, scatter)

@@ -66,6 +66,12 @@ class Spectrum:
         say = vectors.ratio(self._counts @ self._say(modes.nodes), self._counts.sum())
         self._dispersion = (1 + scatter) * say or 1
 
+    @classmethod
+    def joined(cls, parts: Iterable[tuple[Quadrature, Quadrature]], scatter: float) -> "Spectrum":
+        """Of several subjects."""
+        data, modes = map(Quadrature.joined, zip(*parts, strict=True))
+        return cls(data, modes, scatter)
+
     @cached_property
     def likeliest(self) -> Model:
         return self.fit(None)
@@ -73,7 +79,7 @@ class Spectrum:
     @cached_property
     def clean(self) -> Model:
         """The model with as little noise as the nodes can resolve."""
-        least = max(self.data.rest, _QUIETEST * self._mean)
+        least = max(10 * self.data.rest, _QUIETEST * self._mean)
         return self.fit(least) if least < self.likeliest.variance else self.likeliest
 
     @cached_property

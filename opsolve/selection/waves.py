@@ -29,23 +29,20 @@ class Waves:
         fit, penalty = self._fit[seen], self._penalty[seen]
         energies = (abs(self._pull) ** 2).sum(axis=-1)[seen] / fit
         damped = penalty > 0
-        places, turns = _bins(fit[damped] / penalty[damped])
-        counts = np.bincount(places)
+        places = np.rint(_BINS * np.log(fit[damped] / penalty[damped])).astype(np.intp)
+        first = places.min(initial=0)
+        counts = np.bincount(places - first)
         bins = np.flatnonzero(counts)
 
         def modes(lumps: Array, undamped: float, total: float) -> Modes:
             sizes = np.append(lumps[bins], undamped)
-            weights = np.ones(len(bins))
+            turns, weights = np.exp((bins + first) / _BINS), np.ones(len(bins))
             rest, no_basis = max(total - sizes.sum(), 0), np.empty((0, len(sizes)))
             return Modes(
-                np.append(turns[bins], 1),
-                np.append(weights, 0),
-                sizes[:, None] ** 0.5,
-                rest,
-                no_basis,
+                np.append(turns, 1), np.append(weights, 0), sizes[:, None] ** 0.5, rest, no_basis
             )
 
-        lumps = np.bincount(places, energies[damped])
+        lumps = np.bincount(places - first, energies[damped])
         self.data = [modes(lumps, energies[~damped].sum(), squares(subject.b))]
         self.probes = [modes(counts, int((~damped).sum()), subject.rows)]
 
@@ -64,19 +61,23 @@ class Waves:
         values = self._S.transformed(image, inverse=False).real
         return np.where(values > _LOST * values.max(), values, 0)
 
-    def spectrum(self) -> tuple[Quadrature, Quadrature]:
-        """The data's energy and the number of modes, over A's squared singular values."""
+    def quadratures(self) -> tuple[Quadrature, Quadrature]:
+        """For the data's energy, and for counting modes."""
         subject, seen = self._subject, self._fit > 0
-        fit = self._fit[seen]
-        places, nodes = _bins(fit)
-        energies = np.bincount(places, (abs(self._pull) ** 2).sum(axis=-1)[seen] / fit)
+        fit, unseen = self._fit[seen], np.count_nonzero(~seen)
+        # A few hundred lumps, finest at the top, where a mild blur has all of its modes.
+        places = (50 * np.sqrt(np.log(fit.max() / fit))).astype(np.intp)
         counts = np.bincount(places)
-        unseen = subject.rows - len(fit)
+        energies, sums = (
+            np.bincount(places, v)[counts > 0]
+            for v in ((abs(self._pull) ** 2).sum(axis=-1)[seen] / fit, fit)
+        )
+        counts = counts[counts > 0]
+        nodes = np.append(sums / counts, 0)
         rest = max(squares(subject.b) - energies.sum(), 0) if unseen else 0
-        nodes = np.append(nodes[counts > 0], 0)
         return (
-            Quadrature(nodes, np.append(energies[counts > 0], rest)),
-            Quadrature(nodes, subject.columns * np.append(counts[counts > 0], unseen)),
+            Quadrature(nodes, np.append(energies, rest)),
+            Quadrature(nodes, subject.columns * np.append(counts, unseen)),
         )
 
     def refine(self, lam: float) -> None:
@@ -86,10 +87,3 @@ class Waves:
         gains = vectors.ratio(1.0, self._fit + lam * self._penalty)
         x = self._S.transformed(per_column(gains, self._pull) * self._pull, inverse=True)
         return x.reshape(-1, x.shape[-1])
-
-
-def _bins(values: Array) -> tuple[Array, Array]:
-    """The bin of each value, and the value of each bin."""
-    places = np.rint(_BINS * np.log(values)).astype(np.intp)
-    first = places.min(initial=0)
-    return places - first, np.exp(np.arange(first, places.max(initial=first) + 1) / _BINS)
