@@ -121,6 +121,15 @@ def test_the_top_node_of_a_coarse_rule_does_not_bias_the_noise():
     assert 0.5 < ops.solve(A, data, lam="auto", tol=1e-3).lam / 0.03**2 < 2
 
 
+def test_a_wide_problem_gets_no_needlessly_small_lam():
+    rng = np.random.default_rng(0)
+    A = rng.normal(0, 0.02, (1700, 3000))
+    x = rng.normal(size=3000)
+    result = ops.solve(A, A @ x, lam="auto")
+    assert result.lam > 1e-5
+    assert np.linalg.norm(result.x - x) < 1.1 * np.sqrt(3000 - 1700)
+
+
 def test_the_fit_is_the_likeliest():
     nodes, counts = np.geomspace(0.01, 1, 40), np.full(40, 500.0)
     energies = (0.1 + nodes + 30 * nodes**6) * np.random.default_rng(8).chisquare(counts)

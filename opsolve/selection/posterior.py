@@ -123,7 +123,10 @@ class RidgePosterior:
             self._model = (
                 self._spectrum.given(self._noise) if self._noise else self._spectrum.chosen
             )
-        return self._spectrum.excess(self._model, measures.values)
+        unseen = sum(max(s.unknowns - s.rows, 0) * s.columns for s in self._scan.subjects)
+        # Of values that do equally well, the largest is the quickest to solve for.
+        lean = (measures.values / self._scan.scale) ** -1e-4
+        return self._spectrum.excess(self._model, measures.values, unseen) * lean
 
     @property
     def is_moot(self) -> bool:

@@ -66,19 +66,19 @@ def closer_fit(scan: Scan, choice: Selection, probes: Probes) -> Selection | Non
 
 
 def _views(scan: Scan, probes: Probes, at: int) -> Iterator[tuple[Spectrum, bool]]:
-    """The spectrum and whether it has settled; then the same with even weights.
+    """The spectrum and whether it has settled: with even weights, and with the given ones.
 
     Weights that do not follow the noise make it fall with A, as if it were signal.
     """
     is_lam = isinstance(scan, LamScan)
     steps = (_FIRST_NODES, _MOST_FOR_LAM) if is_lam else (at + _FIRST_NODES, _MOST_FOR_STOP)
+    evened = [_evened(subject) for subject in scan.subjects]
+    if evened != list(scan.subjects):
+        yield _resolved(evened, probes, *steps)
     if isinstance(scan, LamScan) and scan.has_spectrum:
         yield scan.spectrum(), True
     else:
         yield _resolved(scan.subjects, probes, *steps)
-    evened = [_evened(subject) for subject in scan.subjects]
-    if evened != list(scan.subjects):
-        yield _resolved(evened, probes, *steps)
 
 
 def _evened(subject: Subject) -> Subject:
@@ -110,7 +110,7 @@ def _resolved(
         model, (nodes, energies) = spectrum.chosen, spectrum.data
         residual = spectrum.residual(model)
         is_level = spectrum.noise_share(model, nodes[nodes > 0]).max(initial=0) > 0.8
-        if is_level or residual > 0.7 * before or residual < 1e-14 * energies.sum():
+        if is_level or residual > 0.7 * before or residual < 1e-24 * energies.sum():
             return spectrum, True
         before = residual
     return spectrum, False

@@ -120,9 +120,12 @@ class Spectrum:
         """The squared residual that the best filter leaves."""
         return float(self.noise_share(model, self.data.nodes) ** 2 @ self.data.weights)
 
-    def excess(self, model: Model, lams: Array) -> Array:
-        """For G = I: the expected error of x at each lam, as a multiple of the best filter's."""
-        least, gaps = 0.0, np.zeros(len(lams))
+    def excess(self, model: Model, lams: Array, unseen: int) -> Array:
+        """For G = I: the expected error of x at each lam, as a multiple of the best filter's.
+
+        Every filter loses the white part of x in the `unseen` directions, which A has no rows for.
+        """
+        least, gaps = unseen * model.sizes[1] / self._top, np.zeros(len(lams))
         for rule in (self.data, self.modes):
             nodes, weights = (values[rule.nodes > 0] for values in rule)
             share, say = self.noise_share(model, nodes), self._say(nodes)
@@ -132,7 +135,7 @@ class Spectrum:
                 gaps += (lost**2 + say * share * (share - 2 * lost)) @ (weights / nodes)
             else:
                 gaps += model.variance * (share - 2 * lost) @ ((1 - say) * weights / nodes)
-                least = model.variance * (1 - share) @ (weights / nodes)
+                least += model.variance * (1 - share) @ (weights / nodes)
         return np.sqrt((1 + gaps / max(least, 1e-16 * model.variance / self._top)).clip(0))
 
     def fit(self, variance: float | None) -> Model:
