@@ -57,3 +57,11 @@ def test_a_weak_axis_is_not_rounded_away(name, ratio):
 def test_an_axis_too_weak_for_float64_is_reported(name, ratio):
     with pytest.warns(ops.ConvergenceWarning):
         assert not filled(name, ratio).converged
+
+
+def test_mixed_derivatives_make_no_axis_weak():
+    ramp = np.add.outer([0, 3.0], np.arange(2000) / 500)
+    missing = np.zeros(ramp.shape, bool)
+    missing[:, 100:700] = True
+    result = ops.Inpainter(missing, regularizer="thin-plate").solve(ramp)
+    assert result.converged and np.abs(result.x - ramp).max() < 1e-5 * np.ptp(ramp)

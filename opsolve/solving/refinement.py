@@ -13,7 +13,8 @@ from opsolve.solving.grids import GridPlan
 
 WEAKEST = 1e-3  # An eigenvalue to allow for, as the errors left are the slowest.
 _ROUNDS = 3
-_LOST = 1e-17  # Below this balance, a correction can miss the error altogether.
+# Past both this balance and this condition number, a correction can miss the error altogether.
+_LEAST_BALANCE, _MOST_CONDITION = 1e-17, 1e13
 
 Run = Generator[State, None, tuple[Array, Outcome]]
 
@@ -23,10 +24,11 @@ def refined(
 ) -> Run:
     """Solve `again`, from a residual that A and G give themselves, until x stays within tol."""
     equations, flat = plan.setup.equations, plan.objective.flat
-    if goal.unit * equations.charts[0].multigrid.condition < goal.tol / 10:
+    balance, condition = equations.terms.couplings.balance, equations.charts[0].multigrid.condition
+    if goal.unit * condition < goal.tol / 10:
         return x, outcome
     measure, error = vectors.largest if goal.span else vectors.norm, np.inf
-    for _ in range(_ROUNDS * (equations.terms.couplings.balance > _LOST)):
+    for _ in range(_ROUNDS * (balance > _LEAST_BALANCE or condition < _MOST_CONDITION)):
         last = flat(x)
         x, outcome = yield from again(x, outcome)
         error = float(np.max(vectors.ratio(measure(flat(x) - last), goal.span or measure(last))))

@@ -152,6 +152,11 @@ class Couplings:
     def balance(self) -> float:
         """The strength of the weakest axis that has couplings, over the strongest's."""
         along = np.abs(self.typical @ np.sin(self.offsets * (math.pi / 4)) ** 2)
+        # Mixed derivatives give that wave no energy, so an axis is as strong as its last own tap.
+        is_own = (np.count_nonzero(self.offsets, axis=1) == 1) & (self.typical != 0)
+        for axis, steps in enumerate(self.offsets.T * is_own):
+            if steps.any():
+                along[axis] = max(along[axis], abs(self.typical[np.abs(steps).argmax()]))
         return float(along[self.offsets.any(axis=0)].min() / along.max()) if along.any() else 1.0
 
     def joins_all(self) -> bool:
