@@ -1,5 +1,7 @@
 """Masks with strokes of several strengths."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -56,11 +58,14 @@ def test_the_ringing_of_a_jpeg_is_no_stroke(marked, quality):
     assert not marked(mask, "jpg", quality=quality)[mask == 0].any()
 
 
-@pytest.mark.parametrize("suffix", ["png", "jpg"])
-@pytest.mark.parametrize("ground", [60, 110, 128, 140, 200, 225])
+# JPEG does not keep the corners of strokes as faint as those on 240.
+@pytest.mark.parametrize(
+    ("suffix", "ground"), [*product(["png", "jpg"], [60, 110, 128, 140, 200, 225]), ("png", 240)]
+)
 def test_white_strokes_on_a_grey_ground(marked, suffix, ground):
     mask = np.full((200, 200), ground, np.uint8)
     mask[21:180, 21:30] = mask[101:105, 50:170] = 255
+    mask[5, 5] -= 30  # One dark speck changes nothing.
     assert_array_equal(marked(mask, suffix), mask == 255)
 
 
@@ -70,3 +75,11 @@ def test_dull_paper_around_grey_strokes_is_still_paper(marked, suffix, paper, in
     mask = np.full((200, 200), paper, np.uint8)
     mask[21:180, 21:30] = mask[101:105, 50:170] = ink
     assert_array_equal(marked(mask, suffix), mask == paper)
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg"])
+@pytest.mark.parametrize("paper", [200, 230, 238, 255])
+def test_dull_paper_around_red_strokes_is_still_paper(marked, suffix, paper):
+    mask = np.full((192, 192, 3), paper, np.uint8)
+    mask[16:176, 16:32] = 255, 0, 0
+    assert_array_equal(marked(mask, suffix), mask[..., 1] == paper)

@@ -40,8 +40,8 @@ def marked(mask: Picture) -> Array:
             "is a picture, not a mask; if the gaps are painted on it, "
             "give it as the input, with their colour as --value"
         )
-    if ground := _grey_ground(level, top):
-        return _strokes(np.maximum(level - np.float32(ground), 0), top - ground, mask.format)
+    if _is_opaque(mask) and (height := _over_grey(level, whiteness, top)) is not None:
+        return _strokes(height, members.greatest(float(height.max())), mask.format)
     middle = max(top, mask.full) / 2
     if _is_opaque(mask) and _count(whiteness > middle) > _count(level <= middle):
         paper = members.greatest(float(whiteness.max()))
@@ -53,14 +53,22 @@ def _count(marks: Array) -> int:
     return team.current().total(int(np.count_nonzero(marks)))
 
 
-def _grey_ground(level: Array, top: float) -> float:
-    """The median level, if nothing is black and the strokes are lighter than that; otherwise 0."""
+def _over_grey(level: Array, whiteness: Array, top: float) -> Array | None:
+    """How far each pixel is above a grey ground, if there is one and the strokes are whiter."""
     members = team.current()
-    if not top / 8 < (least := -members.greatest(-float(level.min()))) < top:
-        return 0
-    below = members.total(np.histogram(level, _SHADES, (0, top))[0]).cumsum()
-    ground = below.searchsorted(below[-1] / 2) / _SHADES * top
-    return ground if top - ground > max(2 * (ground - least), top / 16) else 0
+
+    def median(shades: Array) -> np.float32:
+        below = members.total(np.histogram(shades, _SHADES, (0, top))[0]).cumsum()
+        return np.float32(below.searchsorted(below[-1] / 2) / _SHADES * top)
+
+    if 2 * _count((whiteness > top / 8) & (whiteness < top)) < members.total(whiteness.size):
+        return None
+    ground = median(whiteness)
+    margin = max(top - float(ground), top / 25) / 2
+    if _count(whiteness > ground + margin) <= 10 * _count(whiteness < ground - margin):
+        return None
+    height = np.maximum(level - median(level), whiteness - ground)
+    return height * (height > min(margin, top / 32))  # Less is the ground's own grain.
 
 
 def _levels(mask: Picture) -> tuple[Array, Array]:
