@@ -141,3 +141,23 @@ def test_the_fit_is_the_likeliest():
     model = Spectrum(Quadrature(nodes, energies), Quadrature(nodes, counts)).chosen
     assert -15 < model.cost - scipy.optimize.minimize(cost, np.zeros(3)).fun < 0.1
     assert model.variance == pytest.approx(0.1, rel=0.15)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rounded_heights_at_scattered_points_are_smoothed(seed):
+    rng = np.random.default_rng(seed)
+    x = scipy.ndimage.gaussian_filter(rng.normal(size=(96, 96)), 14)
+    x *= 20 / np.ptp(x)
+    A = ops.Interpolate(x.shape, rng.random((4000, 2)) * 95)
+    found = ops.solve(A, np.round(A @ x), regularizer=ops.Gradient(x.shape)).x
+    assert np.abs(found - x).max() < 2
+
+
+def test_outliers_do_not_keep_the_other_noise():
+    t = np.linspace(0, 1, 500)
+    x = np.sin(9 * t) + t
+    data = x + np.random.default_rng(0).normal(0, 0.02, 500)
+    data[[100, 250, 400]] += 2
+    with warnings.catch_warnings(action="ignore"):
+        found = ops.solve(np.eye(500), data, regularizer=ops.Gradient(500)).x
+    assert np.linalg.norm(found - x) < 0.4 * np.linalg.norm(data - x)

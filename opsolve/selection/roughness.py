@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from opsolve.core import team
+from opsolve.core.operator import Operator
 from opsolve.kernels.jit import Array
 from opsolve.selection import doubts, scores
 from opsolve.selection.krylov import quadratures
@@ -24,6 +25,7 @@ _MARGIN = 1.2  # Variances closer than this give much the same x.
 _LOOSE = 4  # As do squared residuals, for steps.
 _QUIET = 1e-6  # Of the variance first taken. Less noise than this changes no x visibly.
 _FIRST_NODES, _MOST_FOR_LAM, _MOST_FOR_STOP = 12, 200, 4000
+_ROUGH = 1e-3  # Of the residual's mean square.
 _SPIKY = 0.4  # The squared mean size over the mean square. Gaussian noise has 0.64.
 
 
@@ -35,7 +37,7 @@ def closer_fit(scan: Scan, choice: Selection, probes: Probes) -> Selection | Non
     is_tall = sum(s.rows for s in subjects) > 2 * sum(s.unknowns for s in subjects)
     # A run that has fitted little leaves modes enough to measure the noise by.
     is_safe = stake > 0.75 if stops else stake < 0.01
-    if is_tall or is_safe or not choice.noise:
+    if is_tall or is_safe or not choice.noise or not (stops or _is_blur(subjects[0].A)):
         return None
     taken, doubt = choice.noise**2, ""
     variance, target = _QUIET * taken, _QUIET**2 * m.residual[at]
@@ -47,10 +49,13 @@ def closer_fit(scan: Scan, choice: Selection, probes: Probes) -> Selection | Non
         # An early step is right only if the weakest modes hold nothing but noise.
         rival = spectrum.fit(max(taken, spectrum.weakest) if stops else taken)
         if spectrum.gain(model, rival) < max(_EVIDENCE * stake, 1):
-            # Spikes are points of x or outliers. Keeping them is the smaller risk.
-            if not (spectrum.is_clean and _leaves_spikes(scan, choice.value)):
+            if not spectrum.is_clean:
                 return None
-            doubt = doubts.UNTOLD if stake > 0.5 else ""
+            # Spikes are points of x or outliers. They are kept if there is no other noise.
+            is_spiky, is_quiet = _spikes(scan, choice.value)
+            doubt = doubts.UNTOLD if is_spiky and stake > 0.5 else ""
+            if not (is_spiky and (is_quiet or stops)):  # A few steps smear each spike.
+                return replace(choice, doubt=choice.doubt or doubt) if doubt else None
         if stops and not settled:
             doubt = "no noise shows yet; give noise=, or no stop"
     noise = math.sqrt(variance)
@@ -63,6 +68,12 @@ def closer_fit(scan: Scan, choice: Selection, probes: Probes) -> Selection | Non
     scan, name = (StepScan(subjects), "likeliest fit") if stops else (scan, "guarded upre")
     choice = scan.record(name, scan.best(score), score, noise)
     return replace(choice, doubt=choice.doubt or doubt)
+
+
+def _is_blur(A: Operator) -> bool:
+    """Scattered data are not: close points round alike, so their weakest modes look clean."""
+    (rows, columns), ndim = team.current().total(np.array(A.shape)), len(A.in_shape)
+    return rows == columns or len(A.out_shape) == ndim > 1
 
 
 def _views(scan: Scan, probes: Probes, at: int) -> Iterator[tuple[Spectrum, bool]]:
@@ -87,16 +98,18 @@ def _evened(subject: Subject) -> Subject:
     return replace(subject, weights=subject.used * (squares(subject.roots) / subject.rows))
 
 
-def _leaves_spikes(scan: Scan, value: float) -> bool:
-    """Whether the residual lies mostly in a few data, as Gaussian noise does not."""
-    sizes = energy = 0.0
+def _spikes(scan: Scan, value: float) -> tuple[bool, bool]:
+    """Whether the residual lies mostly in a few data, and whether it is smooth at most others."""
+    sizes = energy = rough = 0.0
     for subject, x in zip(scan.subjects, scan.start(value), strict=True):
         if isinstance(scan, StepScan):
             x = subject.iterate(int(value))
         if x is not None:
             residual = subject.b - subject.fit._apply_flat(np.ascontiguousarray(x))
             sizes, energy = sizes + squares(abs(residual) ** 0.5), energy + squares(residual)
-    return sizes**2 < _SPIKY * scan.count * energy
+            bends = abs(np.diff(residual, 2, axis=0)) ** 2
+            rough += squares(1.0 * (bends > _ROUGH * squares(residual) / subject.rows))
+    return sizes**2 < _SPIKY * scan.count * energy, rough < scan.count / 2
 
 
 def _resolved(
