@@ -59,6 +59,10 @@ def test_an_axis_too_weak_for_float64_is_reported(name, ratio):
         assert not filled(name, ratio).converged
 
 
+def test_a_laplacian_is_exactly_zero_on_constants():
+    assert not (ops.Laplacian((4, 5, 6), spacing=(0.3, 1, 2500)) @ np.ones((4, 5, 6))).any()
+
+
 def test_mixed_derivatives_make_no_axis_weak():
     ramp = np.add.outer([0, 3.0], np.arange(2000) / 500)
     missing = np.zeros(ramp.shape, bool)

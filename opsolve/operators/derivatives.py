@@ -130,7 +130,13 @@ class Laplacian(_Derivative):
         gradient, shape, axes = _gradient(shape, axes, spacing, boundary)
         normal = gradient.adjoint().after(gradient)
         assert normal is not None
-        taps = replace(normal.lifted(len(shape)), weights=-normal.weights)
+        # Weights on one binary grid add without rounding, so every row sums to exactly zero.
+        sizes = np.abs(normal.weights)
+        unit = np.spacing(4 * len(axes) * sizes.max(initial=0))
+        weights = np.where(
+            sizes > 1e4 * unit, np.round(normal.weights / unit) * unit, normal.weights
+        )
+        taps = replace(normal.lifted(len(shape)), weights=-weights)
         super().__init__(taps, shape, axes, degree=0)
 
 

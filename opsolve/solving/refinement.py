@@ -32,6 +32,6 @@ def refined(
         last = flat(x)
         x, outcome = yield from again(x, outcome)
         error = float(np.max(vectors.ratio(measure(flat(x) - last), goal.span or measure(last))))
-        if error <= goal.tol or outcome.verdict is not Verdict.CONVERGED:
+        if error <= goal.tol / 2 or outcome.verdict is not Verdict.CONVERGED:
             return x, outcome
     return x, outcome._replace(verdict=Verdict.ROUNDING, error=error)
