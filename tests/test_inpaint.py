@@ -12,7 +12,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 import opsolve as ops
 from tests import cases
 
-pytest_plugins = ["tests.routes"]
 NAMES = ("harmonic", "biharmonic", "thin-plate", "tension")
 photograph = functools.cache(cases.photograph)
 

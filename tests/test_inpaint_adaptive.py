@@ -17,7 +17,6 @@ from opsolve.inpainting import edges, regularizers
 from opsolve.inpainting.planes import Plane
 from tests import cases
 
-pytest_plugins = ["tests.routes"]
 photograph = functools.cache(cases.photograph)
 ADAPTIVE = ("edge", "tv")
 OPTIONS = [

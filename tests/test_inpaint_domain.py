@@ -10,7 +10,6 @@ import opsolve as ops
 from opsolve.inpainting.coasts import Coastal
 from tests import cases
 
-pytest_plugins = ["tests.routes"]
 IMAGE = cases.photograph((60, 80))
 
 
