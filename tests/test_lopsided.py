@@ -69,3 +69,13 @@ def test_mixed_derivatives_make_no_axis_weak():
     missing[:, 100:700] = True
     result = ops.Inpainter(missing, regularizer="thin-plate").solve(ramp)
     assert result.converged and np.abs(result.x - ramp).max() < 1e-5 * np.ptp(ramp)
+
+
+def test_two_rows_that_only_mixed_derivatives_tie():
+    ramp = np.add.outer([0, 3.0], np.arange(160) / 40)
+    known = np.ones(ramp.shape, bool)
+    known[:, 30:100] = False
+    G = ops.Hessian(ramp.shape, spacing=(1, 2000))
+    result = ops.solve(ops.Sample(known), ramp[known], regularizer=G, lam=10)
+    assert result.converged and result.iterations < 40
+    assert np.linalg.norm(result.x - ramp) < 1e-6 * np.linalg.norm(ramp)

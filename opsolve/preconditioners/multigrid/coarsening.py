@@ -59,6 +59,11 @@ def _schedule(shape: Shape, steps: Shape, coefficients: tuple[float, ...]) -> tu
     spline = QUADRATIC if np.abs(offsets).max(initial=0) > 1 else LINEAR
     while True:
         strength, halved = (np.abs(typical @ np.sin(offsets * angles / k) ** 2) for k in (2, 4))
+        for axis in np.flatnonzero(np.equal(shape, 2)):
+            # Two cells have no curvature, but mixed derivatives tie them under the others' waves.
+            waves = np.stack([angles, angles * (np.arange(len(shape)) != axis)], axis=1)
+            tied, alone = typical @ np.sin(offsets @ waves / 2) ** 2
+            strength[axis] = max(strength[axis], abs(tied - alone))
         strength = (strength + 1e-30 * (np.abs(typical) @ np.abs(offsets))) * np.greater(sizes, 1)
         if not strength.any():
             return tuple(halvings)
